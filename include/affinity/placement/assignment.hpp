@@ -1,0 +1,196 @@
+#pragma once
+
+#include <affinity/core/version.hpp>
+
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Assigns ranks to devices as a minimum-cost flow: rank -> device -> sink. The k-th rank on a device costs
+/// (2k - 1) times more than all far choices together, so the sum of squared loads comes first and locality second.
+class assignment {
+public:
+    struct candidate {
+        std::size_t device;
+        bool far;
+    };
+    struct request {
+        std::size_t wants = 0;
+        std::vector<candidate> candidates{}; ///< distinct devices, in the order that breaks ties
+    };
+
+    /// `capacities` says how many ranks each device takes.
+    assignment(std::span<const request> requests, std::vector<std::size_t> capacities)
+        : capacities_{std::move(capacities)}, sink_{capacities_.size()}, users_(sink_),
+          vertices_(sink_ + 1 + requests.size()) {
+        for (std::size_t rank = 0; rank < requests.size(); ++rank) {
+            first_edge_.push_back(edges_.size());
+            for (const candidate& next : requests[rank].candidates)
+                edges_.push_back({vertex_of(rank), next.device, next.far ? 1 : 0});
+            load_cost_ += static_cast<cost>(requests[rank].wants);
+        }
+        first_edge_.push_back(edges_.size());
+        for (std::size_t rank = 0; rank < requests.size() && !unserved_; ++rank)
+            if (!serve(vertex_of(rank), requests[rank].wants)) unserved_ = rank;
+        for (std::size_t rank = 0; rank < requests.size() && !unserved_; ++rank)
+            take_earliest(vertex_of(rank), requests[rank].wants);
+    }
+
+    /// The first rank that cannot be served together with those before it.
+    [[nodiscard]] std::optional<std::size_t> unserved() const { return unserved_; }
+    [[nodiscard]] bool chosen(std::size_t rank, std::size_t position) const {
+        return edges_[first_edge_[rank] + position].used;
+    }
+
+private:
+    using cost = std::int64_t;
+    static constexpr cost unreached = std::numeric_limits<cost>::max();
+    static constexpr std::size_t no_edge = SIZE_MAX;
+
+    struct edge {
+        std::size_t rank, device; ///< vertices
+        cost price;
+        bool used = false;
+        bool settled = false;
+    };
+    /// Devices come first, then the sink, then ranks. Potentials keep every residual arc's cost at zero or more.
+    struct vertex {
+        cost potential = 0;
+        cost distance = unreached;
+        std::size_t parent = 0;
+        std::size_t parent_edge = no_edge;
+    };
+
+    [[nodiscard]] std::size_t vertex_of(std::size_t rank) const { return sink_ + 1 + rank; }
+    [[nodiscard]] std::pair<std::size_t, std::size_t> edges_of(std::size_t rank_vertex) const {
+        return {first_edge_[rank_vertex - sink_ - 1], first_edge_[rank_vertex - sink_]};
+    }
+    [[nodiscard]] cost price_of_user(std::size_t count) const { return (2 * static_cast<cost>(count) - 1) * load_cost_; }
+
+    /// Calls `visit(to, reduced cost, edge)` for each residual arc out of `from`.
+    template <class Visit>
+    void for_each_arc(std::size_t from, Visit visit) const {
+        const auto arc = [&](std::size_t to, cost price, std::size_t index) {
+            visit(to, price + vertices_[from].potential - vertices_[to].potential, index);
+        };
+        if (from < sink_) {
+            if (users_[from].size() < capacities_[from]) arc(sink_, price_of_user(users_[from].size() + 1), no_edge);
+            for (const std::size_t index : users_[from])
+                if (!edges_[index].settled) arc(edges_[index].rank, -edges_[index].price, index);
+        } else if (from == sink_) {
+            for (std::size_t device = 0; device < sink_; ++device)
+                if (!users_[device].empty()) arc(device, -price_of_user(users_[device].size()), no_edge);
+        } else {
+            for (auto [index, end] = edges_of(from); index < end; ++index)
+                if (!edges_[index].used) arc(edges_[index].device, edges_[index].price, index);
+        }
+    }
+
+    void reach(std::size_t to, cost distance, std::size_t parent, std::size_t parent_edge) {
+        if (vertices_[to].distance == unreached) reached_.push_back(to);
+        vertices_[to] = {vertices_[to].potential, distance, parent, parent_edge};
+    }
+    void forget_search() {
+        for (const std::size_t index : reached_) vertices_[index].distance = unreached;
+        reached_.clear();
+    }
+
+    void flip(std::size_t index) {
+        edge& flipped = edges_[index];
+        flipped.used = !flipped.used;
+        if (flipped.used) {
+            users_[flipped.device].push_back(index);
+        } else {
+            std::erase(users_[flipped.device], index);
+        }
+    }
+    void flip_path(std::size_t start, std::size_t end) {
+        for (std::size_t at = end; at != start; at = vertices_[at].parent)
+            if (vertices_[at].parent_edge != no_edge) flip(vertices_[at].parent_edge);
+    }
+
+    bool serve(std::size_t rank, std::size_t wants) {
+        // Devices' potentials never rise above zero, so the new rank's zero is valid.
+        for (; wants > 0; --wants) {
+            find_cheapest_path(rank);
+            const cost to_sink = vertices_[sink_].distance;
+            if (to_sink == unreached) return false;
+            flip_path(rank, sink_);
+            for (const std::size_t index : reached_)
+                vertices_[index].potential += std::min<cost>(vertices_[index].distance - to_sink, 0);
+            forget_search();
+        }
+        return true;
+    }
+
+    /// Dijkstra, stopping as soon as nothing can be nearer than the sink.
+    void find_cheapest_path(std::size_t start) {
+        reach(start, 0, start, no_edge);
+        queue_.assign(1, {0, start});
+        const auto later = [](const auto& left, const auto& right) { return left > right; };
+        while (!queue_.empty() && queue_.front().first < vertices_[sink_].distance) {
+            std::pop_heap(queue_.begin(), queue_.end(), later);
+            const cost distance = queue_.back().first;
+            const std::size_t from = queue_.back().second;
+            queue_.pop_back();
+            if (distance > vertices_[from].distance) continue;
+            for_each_arc(from, [&](std::size_t to, cost price, std::size_t index) {
+                if (distance + price >= vertices_[to].distance) return;
+                reach(to, distance + price, from, index);
+                queue_.emplace_back(distance + price, to);
+                std::push_heap(queue_.begin(), queue_.end(), later);
+            });
+        }
+    }
+
+    /// All optimal plans differ by cycles of zero reduced cost, so a rank can have a candidate exactly when such a
+    /// cycle runs through it and through no edge that is already settled.
+    void take_earliest(std::size_t rank, std::size_t wants) {
+        for (auto [index, end] = edges_of(rank); index < end && wants > 0; ++index) {
+            edge& next = edges_[index];
+            if (!next.used) {
+                const bool free_of_cost = next.price + vertices_[rank].potential == vertices_[next.device].potential;
+                if (!free_of_cost || !find_free_path(next.device, rank)) continue;
+                flip_path(next.device, rank);
+                flip(index);
+                forget_search();
+            }
+            next.settled = true;
+            --wants;
+        }
+        forget_search();
+    }
+
+    /// Breadth first over arcs of zero reduced cost. What a failed search reached stays marked as a dead end.
+    bool find_free_path(std::size_t start, std::size_t goal) {
+        if (vertices_[start].distance != unreached) return false;
+        std::size_t next = reached_.size();
+        reach(start, 0, start, no_edge);
+        for (; next < reached_.size() && vertices_[goal].distance == unreached; ++next) {
+            const std::size_t from = reached_[next];
+            for_each_arc(from, [&](std::size_t to, cost price, std::size_t index) {
+                if (price == 0 && vertices_[to].distance == unreached) reach(to, 0, from, index);
+            });
+        }
+        return vertices_[goal].distance != unreached;
+    }
+
+    std::vector<std::size_t> capacities_;
+    std::size_t sink_;
+    std::vector<std::vector<std::size_t>> users_; ///< the used edges of each device
+    std::vector<vertex> vertices_;
+    std::vector<edge> edges_;
+    std::vector<std::size_t> first_edge_;
+    std::vector<std::size_t> reached_;
+    std::vector<std::pair<cost, std::size_t>> queue_;
+    cost load_cost_ = 1;
+    std::optional<std::size_t> unserved_;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <affinity/placement/finding.hpp>
+#include <affinity/placement/identity.hpp>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// One device given to one rank.
+struct grant {
+    std::size_t entry = 0;  ///< in the rank's list
+    std::size_t device = 0; ///< in the node's list
+    int ordinal = 0;
+    int sharers = 0;
+    std::size_t share_bytes = 0;
+    std::size_t budget_bytes = 0;
+};
+
+struct rank_plan {
+    std::vector<grant> grants{};           ///< in ordinal order
+    std::vector<std::size_t> thread_map{}; ///< thread t uses the grant that entry t, wrapping round, names
+};
+
+/// The plan of one node, with the records that it came from. `ranks` and `records` are indexed by local rank.
+struct node_plan {
+    std::vector<rank_record> records{};
+    node_devices hardware{};
+    std::vector<rank_plan> ranks{};
+    std::vector<finding> findings{};
+
+    /// The options that hold for the whole node: those of its first rank that wants a device.
+    [[nodiscard]] const options& rules() const {
+        for (const rank_record& record : records)
+            if (record.wishes.devices > 0) return record.wishes;
+        return records.front().wishes;
+    }
+    [[nodiscard]] const device_info& entry(std::size_t local_rank, const grant& given) const {
+        return records[local_rank].devices[given.entry];
+    }
+    [[nodiscard]] const physical_device& device(const grant& given) const { return hardware.devices[given.device]; }
+    [[nodiscard]] bool is_integrated(const grant& given) const {
+        return rules().integrated.value_or(device(given).integrated);
+    }
+    [[nodiscard]] const finding* first_error() const {
+        for (const finding& found : findings)
+            if (found.level == severity::error) return &found;
+        return nullptr;
+    }
+
+    /// Adds a finding, or adds `rank` to an equal one.
+    void note(int rank, std::string_view code, severity level, std::string_view message, std::string_view fix) {
+        for (finding& found : findings) {
+            if (found.code != code || found.message != message) continue;
+            if (found.ranks.back() != rank) found.ranks.push_back(rank);
+            return;
+        }
+        findings.push_back({std::string{code}, level, {rank}, std::string{message}, std::string{fix}});
+    }
+};
+
+/// Whether the device is known to be on one of the NUMA nodes of the rank's CPUs.
+[[nodiscard]] inline bool is_near(const rank_record& record, const device_info& device) {
+    return device.numa && std::find(record.numa.begin(), record.numa.end(), *device.numa) != record.numa.end();
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <affinity/placement/budget.hpp>
+#include <affinity/placement/diagnose.hpp>
+#include <affinity/placement/place.hpp>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The plan of a job, or of the one node that a rank knows.
+struct job_plan {
+    std::vector<node_plan> nodes{};  ///< in the order of their lowest ranks
+    std::vector<finding> findings{}; ///< folded across nodes; errors, then warnings, then notes
+
+    [[nodiscard]] std::size_t count(severity level) const {
+        std::size_t found = 0;
+        for (const finding& next : findings) found += next.level == level ? 1 : 0;
+        return found;
+    }
+};
+
+/// Positions in `keys`, in the order of the keys there. Sorting these moves no heavy records.
+[[nodiscard]] inline std::vector<std::size_t> ascending_order(std::span<const int> keys) {
+    std::vector<std::uint64_t> packed;
+    for (const int key : keys) packed.push_back(static_cast<std::uint64_t>(key) << 32U | packed.size());
+    std::sort(packed.begin(), packed.end());
+    for (std::uint64_t& position : packed) position &= UINT32_MAX;
+    return packed;
+}
+
+template <class T>
+void sort_by(std::vector<T>& items, int T::*key) {
+    std::vector<int> keys;
+    for (const T& item : items) keys.push_back(item.*key);
+    if (std::is_sorted(keys.begin(), keys.end())) return;
+    std::vector<T> sorted;
+    sorted.reserve(items.size());
+    for (const std::size_t position : ascending_order(keys)) sorted.push_back(std::move(items[position]));
+    items = std::move(sorted);
+}
+
+/// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
+[[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node) {
+    sort_by(node, &rank_record::rank);
+    for (rank_record& record : node) sort_by(record.devices, &device_info::ordinal);
+    node_plan plan = place(std::move(node));
+    budget(plan);
+    diagnose(plan);
+    return plan;
+}
+
+[[nodiscard]] inline job_plan combine(std::vector<node_plan> nodes) {
+    job_plan plan{.nodes = std::move(nodes)};
+    for (const severity level : {severity::error, severity::warning, severity::note}) {
+        std::map<std::string, std::size_t> positions;
+        for (const node_plan& node : plan.nodes) {
+            for (const finding& found : node.findings) {
+                if (found.level != level) continue;
+                const std::size_t position =
+                    positions.try_emplace(found.code + found.message, plan.findings.size()).first->second;
+                if (position == plan.findings.size()) {
+                    plan.findings.push_back(found);
+                } else {
+                    finding& folded = plan.findings[position];
+                    folded.ranks.insert(folded.ranks.end(), found.ranks.begin(), found.ranks.end());
+                    ++folded.nodes;
+                }
+            }
+        }
+    }
+    for (finding& found : plan.findings) {
+        std::vector<int> ranks;
+        for (const std::size_t position : ascending_order(found.ranks)) ranks.push_back(found.ranks[position]);
+        found.ranks = std::move(ranks);
+    }
+    return plan;
+}
+
+/// The plan that the job of this snapshot would get. Its ranks are distinct and not negative, in any order.
+[[nodiscard]] inline job_plan plan_job(snapshot job) {
+    sort_by(job.ranks, &rank_record::rank);
+    std::map<std::string, std::size_t> positions;
+    std::vector<std::vector<rank_record>> records;
+    std::size_t follower = 0;
+    for (rank_record& record : job.ranks) {
+        if (record.wishes.devices > 0) record.wishes.gpu = own_gpu_group(record.wishes.gpu, follower++);
+        const std::size_t position = positions.try_emplace(node_key(record), records.size()).first->second;
+        if (position == records.size()) records.emplace_back();
+        records[position].push_back(std::move(record));
+    }
+    job = {};
+    std::vector<node_plan> nodes;
+    nodes.reserve(records.size());
+    for (std::vector<rank_record>& node : records) nodes.push_back(plan_node(std::move(node)));
+    return combine(std::move(nodes));
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <affinity/core/device_info.hpp>
+#include <affinity/core/options.hpp>
+
+#include <type_traits>
+
+namespace AFFINITY_NAMESPACE {
+
+/// Host memory that integrated devices draw on. Ranks of a node that name the same scope share it.
+struct memory_limit {
+    std::string scope{}; ///< "host", or a cgroup
+    std::size_t available_bytes = 0;
+};
+
+/// All that one rank knows and wants. A plan depends on nothing else.
+struct rank_record {
+    int rank = 0;
+    std::string hostname{};
+    std::string boot_id{};
+    std::vector<int> numa{}; ///< the NUMA nodes that its CPUs are on
+    std::vector<device_info> devices{};
+    options wishes{};
+    std::vector<int> bound{}; ///< ordinals that it already uses, and must keep
+    std::vector<memory_limit> memory_limits{};
+    std::string backend{};  ///< "CUDA", "HIP" or "simulated"
+    std::string launcher{}; ///< with the variable that gave the local rank
+    std::string masks{};    ///< `CUDA_VISIBLE_DEVICES` and its kin, only ever quoted
+    std::string fault{};    ///< why it could list no devices
+    bool partial = false;   ///< its group is only a part of the job
+    bool estimated = false; ///< it talked to nobody, so the other records are guesses
+};
+
+/// A job's layout: what `affinity plan` replays and the simulator takes its machine from.
+struct snapshot {
+    std::vector<rank_record> ranks{};
+};
+
+namespace detail {
+
+template <class T, class Record>
+concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
+
+// The fields of each record by their snapshot keys: the one list behind the wire format and the JSON.
+
+template <maybe_const<memory_limit> Limit, class Visit>
+void for_each_field(Limit& limit, Visit&& visit) {
+    visit("scope", limit.scope);
+    visit("available_bytes", limit.available_bytes);
+}
+
+template <maybe_const<device_info> Device, class Visit>
+void for_each_field(Device& device, Visit&& visit) {
+    visit("ordinal", device.ordinal);
+    visit("uuid", device.uuid);
+    visit("pci", device.pci);
+    visit("partition", device.partition);
+    visit("name", device.name);
+    visit("total_bytes", device.total_bytes);
+    visit("free_bytes", device.free_bytes);
+    visit("held_bytes", device.held_bytes);
+    visit("numa", device.numa);
+    visit("compute_mode", device.mode);
+    visit("integrated", device.integrated);
+    visit("mps", device.mps);
+}
+
+template <maybe_const<rank_record> Record, class Visit>
+void for_each_field(Record& record, Visit&& visit) {
+    visit("rank", record.rank);
+    visit("hostname", record.hostname);
+    visit("boot_id", record.boot_id);
+    visit("numa", record.numa);
+    visit("wants", record.wishes.devices);
+    visit("options", record.wishes);
+    visit("bound", record.bound);
+    visit("memory_limits", record.memory_limits);
+    visit("backend", record.backend);
+    visit("launcher", record.launcher);
+    visit("masks", record.masks);
+    visit("fault", record.fault);
+    visit("partial", record.partial);
+    visit("estimated", record.estimated);
+    visit("devices", record.devices);
+}
+
+inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "exclusive", "prohibited"};
+
+/// A node is its kernel's boot id: containers change host names, and two machines may share one.
+[[nodiscard]] inline std::string node_key(const rank_record& record) {
+    const std::string_view boot_id = trimmed(record.boot_id);
+    return boot_id.empty() ? "host " + lower_case(trimmed(record.hostname)) : "boot " + lower_case(boot_id);
+}
+
+/// The position of `ordinal` in the rank's list of devices.
+[[nodiscard]] inline std::optional<std::size_t> entry_of(const rank_record& record, int ordinal) {
+    for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
+        if (record.devices[entry].ordinal == ordinal) return entry;
+    return std::nullopt;
+}
+
+} // namespace detail
+} // namespace AFFINITY_NAMESPACE
