@@ -47,7 +47,8 @@ namespace detail {
     for (std::size_t field = colons == 1 ? 1 : 0; field < fields.size(); ++field) {
         const auto read = std::from_chars(next, end, fields.at(field), 16);
         if (read.ec != std::errc{}) return address;
-        if (read.ptr == end) return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
+        if (read.ptr == end)
+            return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
         next = read.ptr + 1;
     }
     return address;

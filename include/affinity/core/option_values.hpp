@@ -26,8 +26,8 @@ template <int Least, int Most>
 
 [[nodiscard]] inline double read_fraction(std::string_view text) {
     const bool percent = text.ends_with('%');
-    const double fraction = parse_number<double>(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(0) /
-                            (percent ? 100 : 1);
+    const double fraction =
+        parse_number<double>(text.substr(0, text.size() - (percent ? 1 : 0))).value_or(0) / (percent ? 100 : 1);
     if (fraction <= 0 || fraction > 1) throw bad_option{"expected a fraction over 0 and up to 1, as in 0.5 or 50%."};
     return fraction;
 }

@@ -71,7 +71,9 @@ private:
     [[nodiscard]] std::pair<std::size_t, std::size_t> edges_of(std::size_t rank_vertex) const {
         return {first_edge_[rank_vertex - sink_ - 1], first_edge_[rank_vertex - sink_]};
     }
-    [[nodiscard]] cost price_of_user(std::size_t count) const { return (2 * static_cast<cost>(count) - 1) * load_cost_; }
+    [[nodiscard]] cost price_of_user(std::size_t count) const {
+        return (2 * static_cast<cost>(count) - 1) * load_cost_;
+    }
 
     /// Calls `visit(to, reduced cost, edge)` for each residual arc out of `from`.
     template <class Visit>

@@ -34,7 +34,8 @@ inline void divide(std::span<const claim> claims, std::size_t free_bytes) {
     for (const claim& next : claims) {
         std::size_t share = scaled(whole, next.weight, weights);
         if (missing > free_bytes && share > next.held)
-            share = next.held + scaled(share - next.held, static_cast<double>(free_bytes), static_cast<double>(missing));
+            share =
+                next.held + scaled(share - next.held, static_cast<double>(free_bytes), static_cast<double>(missing));
         next.given->share_bytes = std::min(next.given->share_bytes, share);
     }
 }
@@ -90,16 +91,17 @@ inline void budget(node_plan& plan) {
             const std::size_t share = scaled(whole, rules.fraction.value_or(plan.is_integrated(given) ? 0.5 : 1));
             const std::size_t threads = threads_on(plan.ranks[rank], index, plan.records[rank].wishes.threads);
             std::size_t bytes = minus_or_zero(share, bytes_of(rules.headroom, share).value_or(default_headroom(share)));
-            bytes = minus_or_zero(bytes, std::min(bytes_of(rules.headroom_per_thread, share).value_or(0),
-                                                  largest_size - 1) * threads);
+            bytes = minus_or_zero(
+                bytes, std::min(bytes_of(rules.headroom_per_thread, share).value_or(0), largest_size - 1) * threads);
             bytes = round_down(std::min(bytes, bytes_of(rules.cap, share).value_or(SIZE_MAX)), budget_unit);
             given.budget_bytes = std::max(bytes, plan.entry(rank, given).held_bytes);
             // A device that is simply full is `low_free_memory`; this is for options that cannot be met.
             if (given.budget_bytes == 0 && whole >= 4 * budget_unit)
-                plan.note(plan.records[rank].rank, "no_budget", severity::error,
-                          fmt::format("the options leave a budget of under 2 MiB from a share of {}.", format_bytes(whole)),
-                          "Lower headroom or headroom_per_thread, or raise cap or fraction. A size with no unit is "
-                          "in bytes.");
+                plan.note(
+                    plan.records[rank].rank, "no_budget", severity::error,
+                    fmt::format("the options leave a budget of under 2 MiB from a share of {}.", format_bytes(whole)),
+                    "Lower headroom or headroom_per_thread, or raise cap or fraction. A size with no unit is "
+                    "in bytes.");
         }
     }
 }

@@ -43,15 +43,15 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
 [[nodiscard]] inline std::size_t spread_count(const assignment::request& request, const options& wishes,
                                               std::span<const std::size_t> viewers) {
     double part = 1e-9; // so that three thirds make one
-    for (const assignment::candidate& next : request.candidates) part += 1.0 / static_cast<double>(viewers[next.device]);
+    for (const assignment::candidate& next : request.candidates)
+        part += 1.0 / static_cast<double>(viewers[next.device]);
     const auto count = static_cast<std::size_t>(part);
     return wishes.threads > 0 ? std::min(count, static_cast<std::size_t>(wishes.threads)) : count;
 }
 
 /// What one rank may have and how many it wants. `entries` receives each candidate's place in the rank's list.
-[[nodiscard]] inline assignment::request request_of(node_plan& plan, std::size_t rank,
-                                                    std::span<const std::size_t> viewers,
-                                                    std::vector<std::size_t>& entries) {
+[[nodiscard]] inline assignment::request
+request_of(node_plan& plan, std::size_t rank, std::span<const std::size_t> viewers, std::vector<std::size_t>& entries) {
     const rank_record& record = plan.records[rank];
     assignment::request request;
     if (record.wishes.devices == 0) return request;
@@ -98,9 +98,9 @@ inline void note_conflict(node_plan& plan, std::span<const assignment::request> 
         for (const assignment::candidate& next : request.candidates) seen[next.device] = true;
     }
     const auto usable = static_cast<std::size_t>(std::count(seen.begin(), seen.end(), true));
-    const std::string problem =
-        wanted > usable ? fmt::format("the node's ranks need {} between them and can use {}", counted(wanted, "GPU"), usable)
-                        : "every GPU that this rank can use is needed by another rank";
+    const std::string problem = wanted > usable ? fmt::format("the node's ranks need {} between them and can use {}",
+                                                              counted(wanted, "GPU"), usable)
+                                                : "every GPU that this rank can use is needed by another rank";
     const std::string fix = wanted > usable ? fmt::format("Start at most {} per node (Slurm: --ntasks-per-node={})",
                                                           counted(usable, "GPU rank"), usable)
                                             : "Let every rank see all GPUs (Slurm: --gpu-bind=none)";
@@ -168,7 +168,8 @@ inline void count_sharers(node_plan& plan) {
         for (std::size_t position = 0; position < entries[rank].size(); ++position) {
             const std::size_t entry = entries[rank][position];
             if (solved.chosen(rank, position))
-                grants.push_back({entry, plan.hardware.of_entry[rank][entry], plan.records[rank].devices[entry].ordinal});
+                grants.push_back(
+                    {entry, plan.hardware.of_entry[rank][entry], plan.records[rank].devices[entry].ordinal});
         }
         plan.ranks[rank].thread_map = map_threads(plan.records[rank], grants);
     }

@@ -1,0 +1,15 @@
+if(NOT TARGET affinity::mpi)
+    return()
+endif()
+
+set(vendor "")
+if(TARGET affinity::hip AND AFFINITY_HIPBLAS_LIBRARY)
+    set(vendor affinity::hip)
+elseif(TARGET CUDA::cublas)
+    set(vendor affinity::cuda)
+endif()
+
+affinity_program(matrix_product SOURCES matrix_product.cpp LINK affinity::mpi OpenMP::OpenMP_CXX ${vendor})
+affinity_test(example.matrix_product RANKS 4 ENVIRONMENT OMP_NUM_THREADS=4 COMMAND matrix_product)
+
+include(stencil.cmake OPTIONAL)

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <affinity/adapters/vendor_backend.hpp>
+#include <affinity/system/node.hpp>
+
+#include <hip/hip_runtime_api.h>
+
+namespace AFFINITY_NAMESPACE {
+namespace detail {
+
+/// AMD's UUID is up to 16 characters of text. HIP's NVIDIA platform gives bytes.
+[[nodiscard]] inline std::string hip_uuid(std::span<const char, 16> bytes, std::string_view device_name) {
+    std::string_view text{bytes.data(), bytes.size()};
+    text = text.substr(0, text.find('\0'));
+    const bool is_text = text == "XX" || text.starts_with("XX0") ||
+                         (text.size() == 16 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos);
+    return is_text ? "GPU-" + std::string{text} : nvidia_uuid(bytes, device_name);
+}
+
+/// Before ROCm 6.2 the runtime calls no device integrated, so an MI300A is known by its PCI device id or its name.
+[[nodiscard]] inline bool is_mi300a(std::string_view pci_device_id, std::string_view device_name) {
+    return pci_device_id == "0x74a0" || device_name.find("MI300A") != std::string_view::npos;
+}
+
+struct hip_api {
+    static constexpr std::string_view name = "HIP";
+    static constexpr std::string_view prefix = "hip";
+    static constexpr std::size_t blas_bytes = 128 * mib; // a rocBLAS handle on MI300; earlier GPUs take 32
+
+    using binding = std::optional<int>;
+    using stream_type = hipStream_t;
+    using event_type = hipEvent_t;
+    using status = hipError_t;
+    using properties = hipDeviceProp_t;
+    using pointer_attributes = hipPointerAttribute_t;
+    using capture_status = hipStreamCaptureStatus;
+    using ipc_handle = hipIpcMemHandle_t;
+
+    static constexpr status success = hipSuccess;
+    static constexpr status device_full = hipErrorOutOfMemory;
+    static constexpr status invalid_value = hipErrorInvalidValue;
+    static constexpr status not_ready = hipErrorNotReady;
+    static constexpr status captured_implicitly = hipErrorStreamCaptureImplicit;
+    static constexpr capture_status not_capturing = hipStreamCaptureStatusNone;
+    static constexpr auto compute_mode_attribute = hipDeviceAttributeComputeMode;
+    static constexpr int shared_mode = hipComputeModeDefault;
+    static constexpr int prohibited_mode = hipComputeModeProhibited;
+    static constexpr unsigned non_blocking = hipStreamNonBlocking;
+    static constexpr unsigned without_timing = hipEventDisableTiming;
+    static constexpr unsigned portable = hipHostRegisterPortable;
+
+    static constexpr auto describe = hipGetErrorString;
+    static constexpr auto device_count = hipGetDeviceCount;
+    static constexpr auto properties_of = hipGetDeviceProperties;
+    static constexpr auto pci_of = hipDeviceGetPCIBusId;
+    static constexpr auto attribute_of = hipDeviceGetAttribute;
+    static constexpr auto get_device = hipGetDevice;
+    static constexpr auto set_device = hipSetDevice;
+    static constexpr auto reset_device = hipDeviceReset;
+    static constexpr auto synchronize_device = hipDeviceSynchronize;
+    static constexpr auto memory_info = hipMemGetInfo;
+    static constexpr auto free = hipFree;
+    static constexpr auto attributes_of = hipPointerGetAttributes;
+    static constexpr auto fill = hipMemsetAsync;
+    static constexpr auto create_stream = hipStreamCreateWithFlags;
+    static constexpr auto destroy_stream = hipStreamDestroy;
+    static constexpr auto synchronize_stream = hipStreamSynchronize;
+    static constexpr auto query_stream = hipStreamQuery;
+    static constexpr auto capture_of = hipStreamIsCapturing;
+    static constexpr auto create_event = hipEventCreateWithFlags;
+    static constexpr auto destroy_event = hipEventDestroy;
+    static constexpr auto record = hipEventRecord;
+    static constexpr auto wait = hipStreamWaitEvent;
+    static constexpr auto query_event = hipEventQuery;
+    static constexpr auto synchronize_event = hipEventSynchronize;
+    static constexpr auto pin = hipHostRegister;
+    static constexpr auto unpin = hipHostUnregister;
+    static constexpr auto can_access_peer = hipDeviceCanAccessPeer;
+    static constexpr auto export_memory = hipIpcGetMemHandle;
+
+    static void clear_error() { static_cast<void>(hipGetLastError()); }
+    static status malloc(void** pointer, std::size_t bytes) { return hipMalloc(pointer, bytes); }
+    static status copy(void* to, const void* from, std::size_t bytes, stream_type stream) {
+        return hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream);
+    }
+    static bool is_per_thread(stream_type stream) { return stream == hipStreamPerThread; }
+
+    template <class Attributes>
+    static pointer_home::kind kind_of(const Attributes& attributes) {
+        hipMemoryType type{};
+        if constexpr (requires { attributes.type; }) { // ROCm 5.5 renamed it
+            type = attributes.type;
+        } else {
+            type = attributes.memoryType;
+        }
+        if (attributes.isManaged || type == hipMemoryTypeHost) return pointer_home::kind::every_device;
+        return type == hipMemoryTypeDevice ? pointer_home::kind::device : pointer_home::kind::host_only;
+    }
+
+    static void load() {}
+
+    /// From ROCm 6.2 a partition's number is the function of its PCI address, so the address tells partitions apart.
+    static void identify(device_info& device) {
+        hipUUID uuid{};
+        check_call<hip_api>(hipDeviceGetUuid(&uuid, device.ordinal), "DeviceGetUuid");
+        device.uuid = hip_uuid(uuid.bytes, device.name);
+        device.integrated |= is_mi300a(pci_attribute(device.pci, "device"), device.name);
+    }
+
+    /// HIP's rule: a thread always has a device, 0 until it chooses, and choosing creates nothing. So a lane always
+    /// restores. Both calls touch only thread-local state.
+    [[nodiscard]] static binding current() {
+        int ordinal = 0;
+        check_call<hip_api>(hipGetDevice(&ordinal), "GetDevice");
+        return ordinal;
+    }
+    static void make_current(binding device) { check_call<hip_api>(hipSetDevice(device.value_or(0)), "SetDevice"); }
+
+    /// HIP has no context to ask. A reset shows only as errors on the streams that it destroyed.
+    [[nodiscard]] static std::uint64_t incarnation(binding /*device*/) { return 1; }
+
+    template <class Stream>
+    [[nodiscard]] static std::optional<int> device_of(Stream stream) {
+        if constexpr (requires { hipGetStreamDeviceId(stream); }) { // only the AMD platform has it
+            const int ordinal = hipGetStreamDeviceId(stream);
+            if (ordinal < 0) throw backend_error{"hipGetStreamDeviceId failed: the stream is not valid."};
+            return ordinal;
+        } else {
+            return std::nullopt;
+        }
+    }
+};
+
+} // namespace detail
+
+/// AMD GPUs, through the HIP runtime of ROCm 5, 6 or 7.
+struct hip : detail::vendor_backend<detail::hip_api> {};
+
+} // namespace AFFINITY_NAMESPACE

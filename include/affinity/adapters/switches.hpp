@@ -1,0 +1,55 @@
+#pragma once
+
+// Includes the adapters that are switched on. One that is off is an incomplete type, whose name says what to do.
+
+#include <affinity/backend/simulated.hpp>
+
+#if defined(AFFINITY_WITH_CUDA) && defined(AFFINITY_WITH_HIP)
+#error                                                                                                                 \
+    "AFFINITY_WITH_CUDA and AFFINITY_WITH_HIP are both defined, but the vendors' headers cannot share a source file. Switch on one in each file."
+#endif
+
+#if defined(AFFINITY_WITH_CUDA)
+#include <affinity/adapters/cuda.hpp>
+#if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<cublas_v2.h>)
+#include <affinity/adapters/cublas.hpp>
+#endif
+#elif defined(AFFINITY_WITH_HIP)
+#include <affinity/adapters/hip.hpp>
+#if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<hipblas/hipblas.h>)
+#include <affinity/adapters/hipblas.hpp>
+#endif
+#endif
+#if defined(AFFINITY_WITH_MPI)
+#include <affinity/adapters/mpi.hpp>
+#endif
+#if defined(_OPENMP)
+#include <affinity/adapters/openmp.hpp>
+#endif
+
+namespace AFFINITY_NAMESPACE {
+
+#if !defined(AFFINITY_WITH_CUDA)
+struct define_AFFINITY_WITH_CUDA_to_use_this;
+using cuda = define_AFFINITY_WITH_CUDA_to_use_this;
+#endif
+#if !defined(AFFINITY_WITH_HIP)
+struct define_AFFINITY_WITH_HIP_to_use_this;
+using hip = define_AFFINITY_WITH_HIP_to_use_this;
+#endif
+#if !defined(AFFINITY_WITH_MPI)
+struct define_AFFINITY_WITH_MPI_to_use_this;
+using mpi_group = define_AFFINITY_WITH_MPI_to_use_this;
+#endif
+
+/// The vendor that this source file has switched on. Never the simulator, which is always chosen by name.
+#if defined(AFFINITY_WITH_CUDA)
+using default_backend = cuda;
+#elif defined(AFFINITY_WITH_HIP)
+using default_backend = hip;
+#else
+struct define_AFFINITY_WITH_CUDA_or_AFFINITY_WITH_HIP_to_use_this;
+using default_backend = define_AFFINITY_WITH_CUDA_or_AFFINITY_WITH_HIP_to_use_this;
+#endif
+
+} // namespace AFFINITY_NAMESPACE

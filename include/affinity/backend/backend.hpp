@@ -1,0 +1,135 @@
+#pragma once
+
+#include <affinity/core/device_info.hpp>
+
+namespace AFFINITY_NAMESPACE {
+namespace detail {
+
+/// Which devices can use an address.
+struct pointer_home {
+    enum class kind { device, every_device, host_only };
+
+    kind where = kind::host_only;
+    int ordinal = 0; ///< for `kind::device`
+};
+
+/// An adapter for a BLAS library specialises this with the handle traits that `lane::blas()` uses.
+template <class Backend>
+struct blas_of {};
+
+} // namespace detail
+
+/// Translates to one vendor's runtime, and decides nothing. A failed call throws `backend_error`.
+/// Calls that take no device act on the calling thread's current one. A `binding` is what a thread has current;
+/// `binding{}` is "nothing".
+// clang-format off
+template <class B>
+concept backend = std::copy_constructible<B> && std::equality_comparable<typename B::binding> &&
+    requires(B& starting, const B& runtime, typename B::binding binding, typename B::stream_type stream,
+             typename B::event_type event, int ordinal, void* pointer, std::size_t bytes) {
+    { B::name } -> std::convertible_to<std::string_view>;
+    { B::blas_bytes } -> std::convertible_to<std::size_t>;                // what one BLAS handle takes
+
+    { starting.devices() } -> std::same_as<std::vector<device_info>>;     // called first; creates no context
+    { runtime.open(ordinal) } -> std::same_as<typename B::binding>;       // creates the context, and binds to it
+    runtime.reset_device();                                               // destroys it
+    { runtime.incarnation(binding) } -> std::same_as<std::uint64_t>;      // changes when it is destroyed
+    { runtime.current() } -> std::same_as<typename B::binding>;           // the truth, and cheap
+    { runtime.current_ordinal() } -> std::same_as<std::optional<int>>;
+    runtime.make_current(binding);
+    runtime.synchronize_device();
+
+    { runtime.free_memory() } -> std::same_as<std::size_t>;
+    { runtime.allocate(bytes) } -> std::same_as<void*>;                   // null when the device is full
+    runtime.deallocate(pointer);
+    { runtime.home_of(pointer) } -> std::same_as<detail::pointer_home>;
+    runtime.copy(pointer, pointer, bytes, stream);                        // in any direction
+    runtime.fill(pointer, std::byte{}, bytes, stream);
+
+    { runtime.create_stream(true) } -> std::same_as<typename B::stream_type>; // true: blocks on the default stream
+    runtime.destroy_stream(stream);
+    runtime.synchronize_stream(stream);
+    { runtime.is_idle(stream) } -> std::same_as<bool>;
+    { runtime.is_capturing(stream) } -> std::same_as<bool>;
+    { runtime.is_per_thread(stream) } -> std::same_as<bool>;              // means another stream on each thread
+    { runtime.device_of(stream) } -> std::same_as<std::optional<int>>;    // nothing where the runtime cannot say
+
+    { runtime.create_event() } -> std::same_as<typename B::event_type>;
+    runtime.destroy_event(event);
+    runtime.record(event, stream);
+    runtime.wait(stream, event);
+    { runtime.is_done(event) } -> std::same_as<bool>;
+    runtime.synchronize_event(event);
+
+    runtime.pin(pointer, bytes);                                          // host memory, for asynchronous copies
+    runtime.unpin(pointer);
+    { runtime.can_access_peer(ordinal, ordinal) } -> std::same_as<bool>;
+    { runtime.is_exportable(pointer) } -> std::same_as<bool>;             // to another process
+};
+
+/// A library handle that each lane makes on first use. `charge` is what it takes on the device, which counts against
+/// the budget: measuring that would race with other sharers. An optional `stream_of(handle)` lets lanes check it.
+template <class Traits, class Backend>
+concept handle_traits = requires(typename Traits::type handle, typename Backend::stream_type stream) {
+    { Traits::name } -> std::convertible_to<std::string_view>;
+    { Traits::charge } -> std::convertible_to<std::size_t>;
+    { Traits::create(stream) } -> std::same_as<typename Traits::type>;
+    Traits::destroy(handle);
+};
+// clang-format on
+
+namespace detail {
+
+/// One device of one backend, with its context made.
+template <backend Backend>
+struct opened_device {
+    Backend runtime;
+    int ordinal = 0;
+    typename Backend::binding binding{};
+
+    /// Makes the device current on this thread, and gives what must be restored: nothing if it already was current.
+    typename Backend::binding bind() const {
+        const typename Backend::binding before = runtime.current();
+        if (before == binding) [[likely]]
+            return {};
+        runtime.make_current(binding);
+        return before;
+    }
+    void restore(typename Backend::binding before) const noexcept {
+        // A thread that had no context reports device 0; restoring that would create a context there.
+        if (before == typename Backend::binding{}) [[likely]]
+            return;
+        try {
+            runtime.make_current(before);
+        } catch (const std::exception&) { // that context is gone, so the thread may as well stay here
+        }
+    }
+};
+
+/// Keeps the calling thread on a device for a scope.
+template <backend Backend>
+class [[nodiscard]] device_scope {
+public:
+    explicit device_scope(const opened_device<Backend>& device) : device_{device}, before_{device.bind()} {}
+    device_scope(const device_scope&) = delete;
+    device_scope& operator=(const device_scope&) = delete;
+    ~device_scope() { device_.restore(before_); }
+
+private:
+    const opened_device<Backend>& device_;
+    typename Backend::binding before_;
+};
+
+/// Runs clean-up that has no one to report to. Gives whether it succeeded.
+template <class Step>
+bool attempt(Step&& step) noexcept {
+    try {
+        step();
+        return true;
+    } catch (...) {
+        return false;
+    }
+}
+
+} // namespace detail
+} // namespace AFFINITY_NAMESPACE

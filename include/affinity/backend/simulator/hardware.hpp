@@ -1,0 +1,66 @@
+#pragma once
+
+#include <affinity/backend/simulator/ledger.hpp>
+#include <affinity/group/channel.hpp>
+#include <affinity/placement/plan.hpp>
+#include <affinity/system/job_key.hpp>
+
+namespace AFFINITY_NAMESPACE {
+
+/// How a simulated machine behaves.
+struct simulation {
+    std::size_t context_bytes = 512 * detail::mib; ///< taken from a device by each process that touches it
+    bool threads_start_on_device_0 = false;        ///< HIP's rule; under CUDA's a new thread has no device
+    bool shared_by_launch = true; ///< the processes of one launch, as under `mpirun`, draw on the same devices
+};
+
+namespace detail {
+
+/// The devices of a simulated job, and each rank's view of them.
+struct simulated_hardware {
+    simulated_hardware(snapshot job, const simulation& settings)
+        : behaviour{settings}, ranks{std::move(job.ranks)}, of_entry(ranks.size()) {
+        sort_by(ranks, &rank_record::rank);
+        std::map<std::string, std::vector<std::size_t>> nodes;
+        for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
+            sort_by(ranks[rank].devices, &device_info::ordinal);
+            nodes[node_key(ranks[rank])].push_back(rank);
+        }
+        for (const auto& [key, members] : nodes) add_node(members);
+        share_accounts();
+    }
+
+    simulation behaviour;
+    std::vector<rank_record> ranks;
+    std::vector<std::vector<std::size_t>> of_entry; ///< by rank and entry, into `devices`
+    std::vector<physical_device> devices;
+    std::optional<ledger> accounts;
+
+private:
+    void add_node(const std::vector<std::size_t>& members) {
+        std::vector<rank_record> records;
+        for (const std::size_t rank : members) records.push_back(ranks[rank]);
+        const node_devices node = identify(records);
+        for (std::size_t local = 0; local < members.size(); ++local)
+            for (const std::size_t device : node.of_entry[local])
+                of_entry[members[local]].push_back(devices.size() + device);
+        devices.insert(devices.end(), node.devices.begin(), node.devices.end());
+    }
+
+    void share_accounts() {
+        options wishes;
+        std::string name;
+        try {
+            const auto variables = environment::of_process();
+            wishes = meeting_options({}, variables);
+            const launch found = detect_launch(variables, wishes);
+            if (behaviour.shared_by_launch && found.local_size != 1)
+                name = job_file_name(job_key(found, variables, wishes)) + ".simulated";
+        } catch (const bad_option&) { // start-up reports it, on all ranks
+        }
+        accounts.emplace(devices.size(), wishes.meeting_directory, name);
+    }
+};
+
+} // namespace detail
+} // namespace AFFINITY_NAMESPACE

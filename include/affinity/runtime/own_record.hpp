@@ -1,0 +1,98 @@
+#pragma once
+
+#include <affinity/backend/backend.hpp>
+#include <affinity/group/channel.hpp>
+#include <affinity/placement/budget.hpp>
+#include <affinity/system/host_memory.hpp>
+#include <affinity/system/node.hpp>
+
+// Finds out what this rank is and has, without creating a context.
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A backend that also stands in for the node, as the simulator does.
+template <class Backend>
+concept plays_node = requires(const Backend& runtime) {
+    { runtime.record() } -> std::same_as<const rank_record&>;
+};
+
+template <backend Backend>
+[[nodiscard]] rank_record describe_host(const Backend& runtime, const options& wishes, const membership& member,
+                                        const environment& variables) {
+    rank_record record{.rank = member.job_rank,
+                       .wishes = wishes,
+                       .backend = std::string{Backend::name},
+                       .masks = visibility_masks(variables),
+                       .partial = member.partial,
+                       .estimated = member.estimated};
+    if constexpr (plays_node<Backend>) {
+        record.hostname = runtime.record().hostname;
+        record.boot_id = runtime.record().boot_id;
+        record.numa = runtime.record().numa;
+    } else {
+        record.hostname = host_name();
+        record.boot_id = boot_id();
+        record.numa = numa_nodes_of(allowed_cpus());
+    }
+    if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
+    // Headroom for each thread needs a count: OpenMP's default.
+    if (record.wishes.threads == 0 && !to_string(wishes.headroom_per_thread).empty())
+        record.wishes.threads = static_cast<int>(allowed_cpus().size());
+    try {
+        record.launcher = detect_launch(variables, wishes).source;
+    } catch (const bad_option&) { // a group that depends on the launcher has thrown this already
+    }
+    return record;
+}
+
+/// A rank that wants no device asks no driver. One that has no driver says so in its record, for the plan to report.
+template <backend Backend>
+void list_devices(Backend& runtime, rank_record& record) {
+    if (record.wishes.devices == 0) return;
+    try {
+        record.devices = runtime.devices();
+    } catch (const no_device& failure) {
+        record.fault = failure.what();
+        return;
+    }
+    if constexpr (!plays_node<Backend>)
+        for (device_info& device : record.devices) device.numa = numa_node_of(device.pci);
+    if (!record.wishes.adopt_device) return;
+    const std::optional<int> current = runtime.current_ordinal();
+    if (!current)
+        throw bad_option{"the option adopt_device is on, but the calling thread has no current GPU. Set the device "
+                         "first, or turn the option off."};
+    record.bound = {*current};
+}
+
+template <backend Backend>
+[[nodiscard]] std::vector<memory_limit> memory_limits_for(const Backend& runtime) {
+    if constexpr (plays_node<Backend>) {
+        return runtime.record().memory_limits;
+    } else {
+        return host_memory_limits();
+    }
+}
+
+/// The node as a rank that talks to nobody takes it to be: all ranks like itself. Locality is left out, since
+/// the others' is unknown and all must reach the same plan.
+[[nodiscard]] inline std::vector<rank_record> imagined_node(const rank_record& own, const launch& found,
+                                                            std::string_view gpu) {
+    std::vector<rank_record> node(static_cast<std::size_t>(required_local_size(found)), own);
+    int rank = own.rank - found.local_rank.value_or(0);
+    for (rank_record& record : node) {
+        record.rank = rank++;
+        record.numa.clear();
+        record.wishes.gpu = own_gpu_group(gpu, static_cast<std::size_t>(record.rank));
+        if (record.rank != own.rank) record.bound.clear();
+    }
+    return node;
+}
+
+/// What would be free with all sharers' contexts alive and nothing allocated, from a reading at an unknown moment:
+/// the others may have no context yet, or may have filled their shares.
+[[nodiscard]] constexpr std::size_t estimated_free_bytes(std::size_t total, std::size_t free_now, int sharers) {
+    const auto count = static_cast<std::size_t>(sharers);
+    return std::min(minus_or_zero(total, count * assumed_context_bytes), count * free_now);
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,221 @@
+#pragma once
+
+#include <affinity/group/agreement.hpp>
+#include <affinity/placement/json.hpp>
+#include <affinity/placement/report.hpp>
+#include <affinity/placement/wire.hpp>
+#include <affinity/runtime/own_record.hpp>
+
+#include <cstdio>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// What one rank has learnt about its node.
+struct survey {
+    options wishes{};  ///< in force here, with the whole of an explicit choice
+    rank_record own{}; ///< as last sent to the others
+    node_plan plan{};
+    std::size_t local_rank = 0;
+
+    [[nodiscard]] const rank_plan& mine() const { return plan.ranks[local_rank]; }
+};
+
+/// The steps of a collective call, which every rank of the channel takes together and in the same order.
+/// A failure on one rank throws on all; a plan with errors does not, until `require_valid`.
+template <backend Backend>
+class startup {
+public:
+    startup(channel& link, Backend& runtime, survey& known) : ranks_{link}, runtime_{runtime}, known_{known} {}
+
+    /// Discovers, exchanges and places. Gives whether every node of the job has a valid placement.
+    [[nodiscard]] bool place(const options& given) {
+        channel& link = ranks_.link;
+        std::string warnings;
+        std::uint64_t node_hash = 0;
+        const auto vote = [&](bool wanted) { return wanted ? link.rank() : link.size(); };
+        ranks_.run(
+            [&] {
+                name_host();
+                const environment variables = environment::of_process();
+                known_.wishes = resolved(given, variables);
+                known_.own = describe_host(runtime_, known_.wishes, link.member, variables);
+                list_devices(runtime_, known_.own);
+                node_hash = stable_hash(node_key(known_.own));
+                warnings = unknown_variable_warnings(variables);
+                first_asking_ = {vote(!warnings.empty()), vote(known_.wishes.report),
+                                 vote(!known_.wishes.snapshot.empty())};
+            },
+            first_asking_);
+        if (first_asking_[warn] == link.rank()) std::fputs(warnings.c_str(), stderr);
+        // Ranks outside the channel, on other nodes, are taken to want a device.
+        const int follower = link.member.job_rank - link.count_before(known_.own.wishes.devices == 0);
+        neighbours_ = link.find_neighbours(node_hash);
+        return replan([&] {
+            known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
+        });
+    }
+
+    /// Joins a group with a placement that is already made, which `prepare` may update.
+    template <class Prepare>
+    void rejoin(Prepare prepare) {
+        std::uint64_t node_hash = 0;
+        ranks_.run([&] {
+            name_host();
+            prepare();
+            known_.own.rank = ranks_.link.member.job_rank;
+            known_.own.partial = ranks_.link.member.partial;
+            known_.own.estimated = ranks_.link.member.estimated;
+            node_hash = stable_hash(node_key(known_.own));
+        });
+        neighbours_ = ranks_.link.find_neighbours(node_hash);
+    }
+
+    /// Runs a local step, and waits until all ranks have.
+    template <class Step>
+    void together(Step step) {
+        ranks_.run(step);
+    }
+
+    /// Takes the budget from one reading for each device. `read(index, entry)` fills in the rank's `index`-th.
+    template <class Read>
+    void measure(Read read) {
+        static_cast<void>(replan([&] {
+            for (std::size_t index = 0; index < known_.mine().grants.size(); ++index) {
+                const grant& given = known_.mine().grants[index];
+                device_info& entry = known_.own.devices[*entry_of(known_.own, given.ordinal)];
+                read(index, entry);
+                if (known_.own.estimated)
+                    entry.free_bytes = estimated_free_bytes(entry.total_bytes, *entry.free_bytes, given.sharers);
+                if (known_.plan.is_integrated(given)) known_.own.memory_limits = memory_limits_for(runtime_);
+            }
+        }));
+    }
+
+    /// The records of all ranks of the channel. `use(snapshot)` is called on `root` only.
+    template <class Use>
+    void gather(int root, Use use) {
+        channel& link = ranks_.link;
+        const gathered_texts texts{ranks_, link.receives(root) ? link.size() : 0, [&] { return encode(known_.own); },
+                                   [&](auto mine, auto all) { link.gather(mine, all, root); }};
+        ranks_.run([&] {
+            if (link.rank() != root) return;
+            snapshot job;
+            for (std::size_t index = 0; index < texts.size(); ++index) job.ranks.push_back(decode(texts[index]));
+            if (known_.own.estimated) job.ranks = known_.plan.records;
+            use(std::move(job));
+        });
+    }
+
+    /// Prints the map and saves the snapshot, if any rank asked. A job that cannot start needs them most.
+    void publish() {
+        const bool speaks = !known_.own.estimated || known_.local_rank == 0;
+        if (first_asking_[save] < ranks_.link.size())
+            gather(static_cast<int>(first_asking_[save]), [&](const snapshot& job) {
+                if (speaks) write_file(file_for_node(known_.wishes.snapshot), snapshot_json(job));
+            });
+        if (first_asking_[print] < ranks_.link.size())
+            gather(static_cast<int>(first_asking_[print]), [&](snapshot job) {
+                if (speaks) std::fputs(report_text(plan_job(std::move(job))).c_str(), stderr);
+            });
+    }
+
+    /// Where each node of a job gathers for itself, each writes a file of its own.
+    [[nodiscard]] std::string file_for_node(const std::string& path) const {
+        return ranks_.link.member.whole_job ? path : fmt::format("{}.from-rank-{}", path, known_.plan.records[0].rank);
+    }
+
+    /// Throws the plan's first error, from the rank that it is about.
+    void require_valid() {
+        ranks_.run([&] {
+            const finding* found = known_.plan.first_error();
+            if (found == nullptr || (found->ranks.front() != known_.own.rank && !known_.own.estimated)) return;
+            const std::string text = found->message + '\n' + found->fix;
+            if (found->code == "options_differ" || found->code == "no_budget") throw bad_option{text};
+            throw no_device{text};
+        });
+    }
+
+private:
+    enum request : std::size_t { warn, print, save };
+
+    void name_host() {
+        if constexpr (plays_node<Backend>) ranks_.name_host(runtime_.record().hostname);
+    }
+
+    /// Lets `update` change this rank's record, exchanges the node's, and plans. Gives whether all plans are valid.
+    template <class Update>
+    [[nodiscard]] bool replan(Update update) {
+        const gathered_texts texts{ranks_, neighbours_,
+                                   [&] {
+                                       update();
+                                       return encode(known_.own);
+                                   },
+                                   [&](auto mine, auto all) { ranks_.link.gather_neighbours(mine, all); }};
+        std::array<std::int64_t, 1> valid{};
+        ranks_.run(
+            [&] {
+                known_.plan = plan_node(node_from(texts));
+                known_.local_rank = 0;
+                for (const rank_record& record : known_.plan.records)
+                    if (record.rank < known_.own.rank) ++known_.local_rank;
+                valid[0] = known_.plan.first_error() == nullptr ? 1 : 0;
+            },
+            valid);
+        return valid[0] == 1;
+    }
+
+    [[nodiscard]] std::vector<rank_record> node_from(const gathered_texts& texts) const {
+        if (known_.own.estimated)
+            return imagined_node(known_.own, detect_launch(environment::of_process(), known_.wishes),
+                                 known_.wishes.gpu);
+        const std::string key = node_key(known_.own);
+        std::vector<rank_record> node;
+        std::size_t with_own_rank = 0;
+        for (std::size_t index = 0; index < texts.size(); ++index) {
+            rank_record record = decode(texts[index]);
+            if (record.rank == known_.own.rank) ++with_own_rank;
+            if (node_key(record) == key) node.push_back(std::move(record));
+        }
+        if (with_own_rank != 1)
+            throw group_error{fmt::format("{} ranks of the group say that they are rank {}. Give each rank its own "
+                                          "number; if a launcher's variable is stale, unset it.",
+                                          with_own_rank, known_.own.rank)};
+        return node;
+    }
+
+    agreement ranks_;
+    Backend& runtime_;
+    survey& known_;
+    int neighbours_ = 0;
+    std::array<std::int64_t, 3> first_asking_{}; ///< by `request`: the lowest rank that asks, or the channel's size
+};
+
+/// Makes this rank's contexts, on its chosen devices only, and leaves the thread on its first thread's device.
+template <backend Backend>
+[[nodiscard]] std::vector<opened_device<Backend>> open_devices(const Backend& runtime, const rank_plan& plan) {
+    std::vector<opened_device<Backend>> opened;
+    for (const grant& given : plan.grants) opened.push_back({runtime, given.ordinal, runtime.open(given.ordinal)});
+    if (!opened.empty()) opened[plan.thread_map.front()].bind();
+    return opened;
+}
+
+template <backend Backend>
+void read_free_memory(const opened_device<Backend>& device, device_info& entry) {
+    const device_scope here{device};
+    entry.free_bytes = std::min(device.runtime.free_memory(), entry.total_bytes);
+}
+
+/// All of start-up short of pools and lanes. Gives the rank's devices: none if some node's placement is impossible.
+template <backend Backend>
+[[nodiscard]] std::vector<opened_device<Backend>> start(startup<Backend>& steps, const Backend& runtime,
+                                                        const survey& known, const options& given) {
+    std::vector<opened_device<Backend>> opened;
+    if (steps.place(given)) {
+        steps.together([&] { opened = open_devices(runtime, known.mine()); });
+        steps.measure([&](std::size_t index, device_info& entry) { read_free_memory(opened[index], entry); });
+    }
+    steps.publish();
+    return opened;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

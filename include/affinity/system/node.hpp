@@ -1,0 +1,75 @@
+#pragma once
+
+#include <affinity/core/device_info.hpp>
+#include <affinity/system/file.hpp>
+
+#include <sched.h>
+
+// What the kernel says about this node. `root` is prefixed to /proc and /sys, for tests.
+namespace AFFINITY_NAMESPACE::detail {
+
+inline constexpr int most_cpus = 16384;
+
+[[nodiscard]] inline std::string host_name() {
+    std::array<char, 256> name{};
+    return ::gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";
+}
+
+[[nodiscard]] inline std::string boot_id(const std::string& root = "") {
+    return std::string{trimmed(read_small_file(root + "/proc/sys/kernel/random/boot_id").value_or(""))};
+}
+
+/// The kernel's list format, such as "0-3,8". Nothing for text of another shape, or numbers past `most_cpus`.
+[[nodiscard]] inline std::vector<int> parse_cpu_list(std::string_view text) {
+    std::vector<int> numbers;
+    for (const std::string_view run : split(text, ',')) {
+        const auto dash = run.find('-');
+        const auto first = parse_number<int>(run.substr(0, dash));
+        const auto last = dash == std::string_view::npos ? first : parse_number<int>(run.substr(dash + 1));
+        if (!first || !last || *last < *first || *last >= most_cpus || (!numbers.empty() && *first <= numbers.back()))
+            return {};
+        for (int number = *first; number <= *last; ++number) numbers.push_back(number);
+    }
+    return numbers;
+}
+
+/// The CPUs that the calling thread may run on, ascending.
+[[nodiscard]] inline std::vector<int> allowed_cpus() {
+    std::array<cpu_set_t, most_cpus / CPU_SETSIZE> mask{};
+    std::vector<int> cpus;
+    if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0) return cpus;
+    for (std::size_t cpu = 0; cpu < most_cpus; ++cpu)
+        if (CPU_ISSET_S(cpu, sizeof mask, mask.data())) cpus.push_back(static_cast<int>(cpu));
+    return cpus;
+}
+
+[[nodiscard]] inline std::vector<int> numa_nodes_of(std::span<const int> cpus, const std::string& root = "") {
+    const auto list = [&](const std::string& name) {
+        return parse_cpu_list(read_small_file(root + "/sys/devices/system/node/" + name).value_or(""));
+    };
+    std::vector<int> nodes;
+    for (const int node : list("online")) {
+        const std::vector<int> there = list(fmt::format("node{}/cpulist", node));
+        if (std::find_first_of(there.begin(), there.end(), cpus.begin(), cpus.end()) != there.end())
+            nodes.push_back(node);
+    }
+    return nodes;
+}
+
+/// One of a PCI device's sysfs files. An AMD partition's address has no entry of its own, so function 0 stands in.
+[[nodiscard]] inline std::string pci_attribute(std::string_view pci, std::string_view name,
+                                               const std::string& root = "") {
+    std::string address = canonical_pci(pci);
+    if (address.empty() || address.find_first_not_of("0123456789abcdef:.") != std::string::npos) return "";
+    const auto read = [&] { return read_small_file(fmt::format("{}/sys/bus/pci/devices/{}/{}", root, address, name)); };
+    if (const auto text = read()) return std::string{trimmed(*text)};
+    address.back() = '0';
+    return std::string{trimmed(read().value_or(""))};
+}
+
+[[nodiscard]] inline std::optional<int> numa_node_of(std::string_view pci, const std::string& root = "") {
+    const auto node = parse_number<int>(pci_attribute(pci, "numa_node", root));
+    return node >= 0 ? node : std::nullopt;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

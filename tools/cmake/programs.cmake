@@ -1,0 +1,28 @@
+# What the project's own programs have in common. Nothing here reaches a user's targets.
+
+option(AFFINITY_WERROR "Treat warnings in the project's own programs as errors" OFF)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+# affinity_program(NAME [LIBRARY STATIC|SHARED|OBJECT] SOURCES ... [LINK ...] [OPTIMIZE LEVEL] [SEPARATE])
+# A program's sources are compiled as one unit, unless SEPARATE, because the headers dominate the compile time.
+# OPTIMIZE applies where no build type is set; it is 0 by default.
+function(affinity_program name)
+    cmake_parse_arguments(PARSE_ARGV 1 arg "SEPARATE" "LIBRARY;OPTIMIZE" "SOURCES;LINK")
+    if(arg_LIBRARY)
+        add_library(${name} ${arg_LIBRARY} ${arg_SOURCES})
+    else()
+        add_executable(${name} ${arg_SOURCES})
+    endif()
+    target_link_libraries(${name} PRIVATE affinity::affinity ${arg_LINK})
+    target_compile_options(${name} PRIVATE
+        "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wpedantic;-Wshadow;-Wconversion>"
+        "$<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${AFFINITY_WERROR}>>:-Werror>")
+    if(arg_OPTIMIZE AND NOT CMAKE_BUILD_TYPE)
+        target_compile_options(${name} PRIVATE -O${arg_OPTIMIZE})
+    endif()
+    list(LENGTH arg_SOURCES count)
+    if(count GREATER 1 AND NOT arg_SEPARATE)
+        set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    endif()
+endfunction()
