@@ -1,8 +1,20 @@
-#pragma once
-
 // affinity: the right GPU for every rank and thread, and a fair share of its memory.
+//
+// C++20 gets the whole library; C and older C++ get the C interface, which one C++20 file of the program compiles by
+// defining AFFINITY_C_IMPLEMENTATION first. There is no guard, so that this works after a precompiled header too.
 
-#include <affinity/adapters/switches.hpp>
+
+#if defined(__cplusplus) && __cplusplus >= 202002L
 #include <affinity/group/callback_group.hpp>
 #include <affinity/group/lone.hpp>
 #include <affinity/runtime/device_context.hpp>
+
+#include <affinity/adapters/switches.hpp>
+#if defined(AFFINITY_C_IMPLEMENTATION)
+#endif
+
+#elif defined(AFFINITY_C_IMPLEMENTATION)
+#error "The file that defines AFFINITY_C_IMPLEMENTATION must be compiled as C++20 (-std=c++20)."
+#elif defined(__cplusplus) && __cplusplus >= 201103L
+#include <affinity/adapters/older_cxx.hpp>
+#endif

@@ -4,20 +4,20 @@
 
 #include <affinity/backend/simulated.hpp>
 
+#if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
+#include <affinity/adapters/vendor_backend.hpp>
 #if defined(AFFINITY_WITH_CUDA) && defined(AFFINITY_WITH_HIP)
-#error                                                                                                                 \
-    "AFFINITY_WITH_CUDA and AFFINITY_WITH_HIP are both defined, but the vendors' headers cannot share a source file. Switch on one in each file."
-#endif
-
-#if defined(AFFINITY_WITH_CUDA)
+#error "AFFINITY_WITH_CUDA and AFFINITY_WITH_HIP are both defined. The vendors' headers clash: choose one in each file."
+#elif defined(AFFINITY_WITH_CUDA)
 #include <affinity/adapters/cuda.hpp>
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<cublas_v2.h>)
 #include <affinity/adapters/cublas.hpp>
 #endif
-#elif defined(AFFINITY_WITH_HIP)
+#else
 #include <affinity/adapters/hip.hpp>
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<hipblas/hipblas.h>)
 #include <affinity/adapters/hipblas.hpp>
+#endif
 #endif
 #endif
 #if defined(AFFINITY_WITH_MPI)
