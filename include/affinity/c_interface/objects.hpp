@@ -1,0 +1,132 @@
+#pragma once
+
+#include <affinity/adapters/switches.hpp>
+#include <affinity/c_interface/option_text.hpp>
+#include <affinity/c_interface/status.hpp>
+#include <affinity/group/lone.hpp>
+#include <affinity/runtime/device_context.hpp>
+
+#include <variant>
+
+// What stands behind the C interface's opaque types. It follows the switches, so only one source file includes it.
+namespace AFFINITY_NAMESPACE::detail {
+
+#if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
+template <template <backend> class Of>
+using on_any_backend = std::variant<Of<simulated>, Of<default_backend>>;
+#else
+template <template <backend> class Of>
+using on_any_backend = std::variant<Of<simulated>>;
+#endif
+
+} // namespace AFFINITY_NAMESPACE::detail
+
+struct affinity_context {
+    static constexpr std::string_view argument = "the context";
+    std::optional<affinity::detail::on_any_backend<affinity::device_context>> value;
+};
+
+struct affinity_lane {
+    static constexpr std::string_view argument = "the lane";
+    std::optional<affinity::detail::on_any_backend<affinity::lane>> value;
+};
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Calls `use` with the C++ context or lane behind `object`.
+template <class Object, class Use>
+[[nodiscard]] affinity_status with(Object* object, affinity_error* told, Use use) noexcept {
+    return status_of(told, [&] {
+        require_argument(object, Object::argument);
+        std::visit(use, *object->value);
+    });
+}
+
+/// As `with`, and stores what `use` gives.
+template <class Object, class Value, class Use>
+[[nodiscard]] affinity_status with(Object* object, Value* output, affinity_error* told, Use use) noexcept {
+    set_if_wanted(output, Value{});
+    return with(object, told, [&](auto& inner) {
+        require_argument(output, "the address for the result");
+        *output = use(inner);
+    });
+}
+
+template <backend Backend>
+[[nodiscard]] affinity_lane* boxed(lane<Backend> made) {
+    return new affinity_lane{std::move(made)};
+}
+
+/// Calls `use` with the group that the C arguments name.
+template <class Use>
+static void with_group(int kind, [[maybe_unused]] int communicator, Use use) {
+    switch (kind) {
+    case AFFINITY_LOCAL_GROUP: return use(local_group{});
+    case AFFINITY_SINGLE_PROCESS: return use(single_process{});
+    case AFFINITY_FROM_LAUNCHER: return use(from_launcher{});
+    case AFFINITY_MPI_GROUP: {
+#if defined(AFFINITY_WITH_MPI)
+        // Converting aborts while MPI is not running, and Open MPI gives a null pointer for an unknown handle.
+        const MPI_Comm converted = mpi_is_running() ? MPI_Comm_f2c(communicator) : MPI_COMM_NULL;
+        return use(mpi_group{converted == MPI_Comm{} ? MPI_COMM_NULL : converted});
+#else
+        throw usage_error{"AFFINITY_MPI_GROUP needs MPI. Define AFFINITY_WITH_MPI in the file that defines "
+                          "AFFINITY_C_IMPLEMENTATION."};
+#endif
+    }
+    default:
+        throw usage_error{fmt::format("{} is not a group. Pass AFFINITY_LOCAL_GROUP, AFFINITY_SINGLE_PROCESS, "
+                                      "AFFINITY_FROM_LAUNCHER or AFFINITY_MPI_GROUP.",
+                                      kind)};
+    }
+}
+
+/// A rank that sees all of a node's GPUs. The processes of one launch share them.
+[[nodiscard]] inline simulated simulated_rank(int gpus, std::size_t bytes_each) {
+    rank_record record{.hostname = "simulated-node"};
+    for (int ordinal = 0; ordinal < gpus; ++ordinal)
+        record.devices.push_back({.ordinal = ordinal,
+                                  .uuid = fmt::format("GPU-5111{:04x}", ordinal),
+                                  .pci = fmt::format("0000:{:02x}:00.0", ordinal + 1),
+                                  .name = "simulated GPU",
+                                  .total_bytes = bytes_each});
+    return simulated_machine{snapshot{{record}}}.process(0);
+}
+
+/// Collective. The ranks first agree that each could read its arguments, so that a typo on one hangs nobody.
+template <group Group>
+static void create_context(Group ranks, const written_options& written, affinity_context** output) {
+    std::unique_ptr<affinity_context> made;
+    std::optional<simulated> simulator;
+    {
+        auto link = connect(ranks, written.wishes);
+        agreement{link}.run([&] {
+            require_argument(output, "the address for the context");
+            if (written.mistake) std::rethrow_exception(written.mistake);
+            made = std::make_unique<affinity_context>();
+            if (written.simulated_gpus > 0) {
+                simulator = simulated_rank(written.simulated_gpus, written.simulated_bytes.value_or(16 * gib));
+            } else if (std::variant_size_v<on_any_backend<lane>> == 1) {
+                throw usage_error{"no GPU vendor is switched on. Define AFFINITY_WITH_CUDA or AFFINITY_WITH_HIP in the "
+                                  "file that defines AFFINITY_C_IMPLEMENTATION, or pass the option simulated_gpus=N."};
+            }
+        });
+    }
+    if (simulator) made->value.emplace(device_context<simulated>{ranks, written.wishes, *simulator});
+#if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
+    if (!simulator) made->value.emplace(device_context<default_backend>{ranks, written.wishes});
+#endif
+    *output = made.release();
+}
+
+template <backend Backend>
+[[nodiscard]] static void* blas_handle_of([[maybe_unused]] const lane<Backend>& own) {
+    if constexpr (has_blas<Backend>) {
+        return own.blas();
+    } else {
+        throw usage_error{"there is no BLAS handle. Compile the file that defines AFFINITY_C_IMPLEMENTATION with "
+                          "cublas_v2.h or hipblas/hipblas.h on the include path, and without AFFINITY_WITHOUT_BLAS."};
+    }
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

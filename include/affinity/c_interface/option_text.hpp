@@ -1,0 +1,89 @@
+#pragma once
+
+#include <affinity/core/option_table.hpp>
+
+#include <exception>
+
+// Options as one text of name=value pairs, which is what C and Fortran can pass.
+namespace AFFINITY_NAMESPACE::detail {
+
+struct written_options {
+    options wishes{};
+    int simulated_gpus = 0; ///< 0 for the real backend
+    std::optional<std::size_t> simulated_bytes{};
+    std::exception_ptr mistake{}; ///< the first, kept until the ranks can agree on it
+};
+
+/// Removes the first word from `text`, which starts with one. Blanks inside a value's quotes are part of the word.
+[[nodiscard]] constexpr std::string_view take_option_word(std::string_view& text) {
+    std::size_t end = text.find_first_of("= \t\r\n\v\f");
+    const std::string_view value = text.substr(std::min(end, text.size()));
+    if (value.starts_with("=\"") || value.starts_with("='")) end = text.find(value[1], end + 2);
+    const std::string_view word = text.substr(0, text.find_first_of(" \t\r\n\v\f", end));
+    text = trimmed(text.substr(word.size()));
+    return word;
+}
+
+[[nodiscard]] inline std::string_view unquoted(std::string_view value) {
+    if (!value.starts_with('"') && !value.starts_with('\'')) return value;
+    if (value.size() < 2 || value.back() != value.front()) throw bad_option{"the quotes do not match. Close them."};
+    return value.substr(1, value.size() - 2);
+}
+
+[[nodiscard]] inline std::size_t read_simulated_bytes(std::string_view text) {
+    const std::size_t bytes = text.find('%') == std::string_view::npos ? parse_size(text).bytes : 0;
+    if (bytes == 0) throw bad_option{"expected a size over 0, as in 16GiB."};
+    return bytes;
+}
+
+[[nodiscard]] inline std::string nearest_written_option(std::string_view name) {
+    std::vector<std::string> names{"simulated_gpus", "simulated_memory"};
+    for (const option_entry& entry : option_table) names.emplace_back(entry.name);
+    return nearest(name, names);
+}
+
+inline void set_written_option(written_options& written, std::string_view word) {
+    const std::size_t equals = word.find('=');
+    if (equals == 0 || equals == std::string_view::npos)
+        throw bad_option{fmt::format("{} in the options is not a name=value pair. Put no blanks around '=', and quote "
+                                     "a value that has some, as in cap='1.5 GiB'.",
+                                     in_quotes(word))};
+    std::string name = lower_case(word.substr(0, equals));
+    std::replace(name.begin(), name.end(), '-', '_');
+    const option_entry* entry = find_option(name);
+    std::string_view value = word.substr(equals + 1);
+    try {
+        value = unquoted(value);
+        if (name == "simulated_gpus") {
+            written.simulated_gpus = read_count<1, 64>(value);
+        } else if (name == "simulated_memory") {
+            written.simulated_bytes = read_simulated_bytes(value);
+        } else if (entry == nullptr) {
+            throw bad_option{fmt::format("there is no such option. Did you mean {}?", nearest_written_option(name))};
+        }
+    } catch (const bad_option& refused) {
+        throw bad_option{fmt::format("option {}={}: {}", printable(name), in_quotes(value), refused.what())};
+    }
+    if (entry != nullptr) set_option(written.wishes, *entry, value, "option " + name);
+}
+
+/// Reads on past a mistake, since the later options may say how to find the ranks that must hear of it.
+[[nodiscard]] inline written_options read_written_options(std::string_view text) noexcept {
+    written_options written;
+    const auto keeping_mistake = [&](auto step) {
+        try {
+            step();
+        } catch (...) {
+            if (!written.mistake) written.mistake = std::current_exception();
+        }
+    };
+    for (text = trimmed(text); !text.empty();)
+        keeping_mistake([&] { set_written_option(written, take_option_word(text)); });
+    keeping_mistake([&] {
+        if (written.simulated_bytes && written.simulated_gpus == 0)
+            throw bad_option{"the option simulated_memory needs simulated_gpus. Give both, or neither."};
+    });
+    return written;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
