@@ -46,6 +46,9 @@ struct failure {
 
     [[noreturn]] void raise() {
         text.back() = '\0';
+        if (text.front() == '\0')
+            throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
+                              "fill its result, in rank order, before it returns."};
         switch (type) {
         case kind::option: throw bad_option{text.data()};
         case kind::device: throw no_device{text.data()};

@@ -45,9 +45,14 @@ public:
     void all_gather(std::size_t rank, std::span<const std::byte> mine, std::span<std::byte> all) {
         pieces_[rank] = mine;
         wait_for_all();
-        auto next = all.begin();
-        for (const std::span<const std::byte> piece : pieces_) next = std::copy(piece.begin(), piece.end(), next);
+        bool alike = true;
+        for (std::size_t other = 0; other < pieces_.size(); ++other) {
+            alike = alike && pieces_[other].size() == mine.size();
+            if (alike)
+                std::copy(pieces_[other].begin(), pieces_[other].end(), all.subspan(other * mine.size()).begin());
+        }
         wait_for_all();
+        if (!alike) throw group_error{"the ranks are in different calls. Make collective calls in one order on all."};
     }
 
 private:

@@ -28,9 +28,10 @@ private:
         const int size = required_local_size(found);
         if (size > 1) {
             const std::string name = detail::job_file_name(job_key(found, variables, wishes));
-            const detail::greeting own{.seat = found.local_rank.value_or(detail::greeting::any_seat), .size = size};
+            const detail::greeting own{
+                .timeout = wishes.timeout, .seat = found.local_rank.value_or(detail::greeting::any_seat), .size = size};
             meeting_ = std::make_shared<detail::meeting>(
-                detail::meet(detail::open_private_directory(wishes.meeting_directory), name, own, wishes.timeout), size,
+                detail::meet(detail::open_private_directory(wishes.meeting_directory), name, own), size,
                 wishes.timeout);
         }
         member_ = {.job_rank = found.world_rank.value_or(meeting_ ? meeting_->rank : 0),

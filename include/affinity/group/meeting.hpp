@@ -9,12 +9,12 @@
 namespace AFFINITY_NAMESPACE::detail {
 
 /// How long a guest waits beyond its deadline, so that it hears from the host who is missing.
-inline constexpr double guest_grace = 0.5;
+inline constexpr double guest_grace = 2;
 
 /// One rank's connections once all have met. The host has one to each other seat; a guest has one, to the host.
 struct seat_at_meeting {
     int seat = 0;
-    bool is_host = false;
+    int host_seat = 0;
     std::vector<descriptor> sockets{};
 };
 
@@ -34,7 +34,8 @@ public:
         ::unlinkat(directory_.get(), lock_name_.c_str(), 0);
     }
 
-    [[nodiscard]] seat_at_meeting run(double deadline, double timeout) {
+    [[nodiscard]] seat_at_meeting run(double deadline) {
+        double timeout = present_.front().timeout;
         const auto size = static_cast<std::size_t>(present_.front().size);
         std::vector<pollfd> watched;
         while (present_.size() < size) {
@@ -47,19 +48,20 @@ public:
                 sockets_.erase(sockets_.begin() + guest);
                 present_.erase(present_.begin() + guest);
             }
-            if (watched.front().revents != 0) admit(deadline);
+            if (watched.front().revents != 0) admit(deadline, timeout);
         }
         const std::vector<int> seats = seating(present_);
-        seat_at_meeting own{seats.front(), true, std::vector<descriptor>(size)};
+        seat_at_meeting own{seats.front(), seats.front(), std::vector<descriptor>(size)};
         for (std::size_t guest = 1; guest < size; ++guest) {
-            send_value(sockets_[guest], answer{.seat = seats[guest]}, deadline);
+            send_value(sockets_[guest], answer{.seat = seats[guest], .host_seat = own.seat}, deadline);
             own.sockets[static_cast<std::size_t>(seats[guest])] = std::move(sockets_[guest]);
         }
         return own;
     }
 
 private:
-    void admit(double& deadline) {
+    /// The meeting ends with the patience of its least patient rank, so that all hear who is missing.
+    void admit(double& deadline, double& timeout) {
         descriptor guest{::accept4(sockets_.front().get(), nullptr, nullptr, SOCK_CLOEXEC)};
         if (!guest && (errno == EMFILE || errno == ENFILE)) socket_name::fail();
         greeting next;
@@ -67,7 +69,10 @@ private:
         sockets_.push_back(std::move(guest));
         if (const std::string problem = objection(present_, next); !problem.empty()) fail(problem);
         present_.push_back(next);
-        deadline = std::min(deadline, monotonic_seconds() + next.seconds_left);
+        const double its_deadline = monotonic_seconds() + next.seconds_left;
+        if (its_deadline >= deadline) return;
+        deadline = its_deadline;
+        timeout = next.timeout;
     }
 
     [[noreturn]] void fail(const std::string& problem) {
@@ -84,32 +89,31 @@ private:
 
 /// Waits until all `own.size` ranks have come to the meeting called `name`. It is then closed and its files are gone,
 /// so the name is free for the next one.
-[[nodiscard]] inline seat_at_meeting meet(const descriptor& directory, const std::string& name, greeting own,
-                                          double timeout) {
-    const double deadline = monotonic_seconds() + timeout;
+[[nodiscard]] inline seat_at_meeting meet(const descriptor& directory, const std::string& name, greeting own) {
+    const double deadline = monotonic_seconds() + own.timeout;
     do {
         own.seconds_left = std::max(deadline - monotonic_seconds(), 0.0);
         const descriptor lock{
             ::openat(directory.get(), (name + ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)};
         const bool locked = lock && ::flock(lock.get(), LOCK_EX | LOCK_NB) == 0;
         if (!lock || (!locked && errno != EWOULDBLOCK)) socket_name::fail();
-        if (locked && is_linked(lock)) return meeting_host{directory, name, own}.run(deadline, timeout);
+        if (locked && is_linked(lock)) return meeting_host{directory, name, own}.run(deadline);
         descriptor host = socket_name{directory, name}.connect();
         answer heard;
         if (host && send_value(host, own, deadline) == delivery::done &&
             receive_value(host, heard, deadline + guest_grace) == delivery::done) {
             heard.require_success();
-            if (heard.seat < 0 || heard.seat >= own.size) break;
-            seat_at_meeting seated{heard.seat};
+            if (heard.seat < 0 || heard.seat >= own.size || heard.seat == heard.host_seat) break;
+            seat_at_meeting seated{heard.seat, heard.host_seat};
             seated.sockets.push_back(std::move(host));
             return seated;
         }
-        constexpr timespec nap{0, 500'000}; // the host is not listening yet, has just finished, or has died
+        constexpr timespec nap{0, 1'000'000}; // the host is not listening yet, has just finished, or has died
         ::nanosleep(&nap, nullptr);
     } while (monotonic_seconds() < deadline + guest_grace);
     throw group_error{fmt::format("the rank that hosts the node's meeting did not answer within {} s. Look for a "
                                   "stopped process of this job, or pass affinity::single_process{{}} to work alone.",
-                                  timeout)};
+                                  own.timeout)};
 }
 
 /// All-gathers through the host of a meeting. A rank that dies or stalls becomes the same error on the others.
@@ -124,26 +128,35 @@ public:
     void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) override {
         if (own_.sockets.empty()) throw group_error{"the node's meeting has already failed. Make a new context."};
         const double deadline = monotonic_seconds() + timeout_;
-        if (own_.is_host) return host_round(mine, all, deadline);
-        const descriptor& host = own_.sockets.front();
-        answer heard;
-        // A failed send shows in the answer, which may say why.
-        if (send_value(host, mine.size(), deadline) == delivery::done)
-            static_cast<void>(transfer(host, mine, deadline));
-        delivery result = receive_value(host, heard, deadline + timeout_);
-        if (result == delivery::done) heard.require_success();
-        if (result == delivery::done) result = transfer(host, all, deadline + timeout_);
-        if (result != delivery::done) throw group_error{loss_text(host_seat_, result)};
-        host_seat_ = heard.seat;
+        try {
+            if (own_.seat == own_.host_seat) return host_round(mine, all, deadline);
+            // Twice the time-out: the host may come late, and then wait for a third rank.
+            guest_round(mine, all, deadline + timeout_);
+        } catch (...) {
+            own_.sockets.clear(); // they are out of step, and closing them tells whoever still waits
+            throw;
+        }
     }
 
 private:
     [[nodiscard]] std::string loss_text(int seat, delivery how) const {
-        const std::string who = seat < 0 ? "the rank that hosts the meeting" : fmt::format("local rank {}", seat);
         if (how == delivery::late)
-            return fmt::format("{} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.", who,
-                               timeout_);
-        return who + " left in the middle of a collective call. See its own output for the cause.";
+            return fmt::format("local rank {} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.",
+                               seat, timeout_);
+        return fmt::format("local rank {} left in the middle of a collective call. See its own output for the cause.",
+                           seat);
+    }
+
+    void guest_round(std::span<const std::byte> mine, std::span<std::byte> all, double deadline) const {
+        const descriptor& host = own_.sockets.front();
+        // A failed send shows in the answer, which may say why.
+        if (send_value(host, mine.size(), deadline) == delivery::done)
+            static_cast<void>(transfer(host, mine, deadline));
+        answer heard;
+        delivery result = receive_value(host, heard, deadline);
+        if (result == delivery::done) heard.require_success();
+        if (result == delivery::done) result = transfer(host, all, deadline);
+        if (result != delivery::done) throw group_error{loss_text(own_.host_seat, result)};
     }
 
     void host_round(std::span<const std::byte> mine, std::span<std::byte> all, double deadline) {
@@ -163,21 +176,21 @@ private:
             if (result != delivery::done) fail(loss_text(seat, result));
         }
         // A guest that dies from here on is found in the next round.
-        for (const descriptor& guest : own_.sockets)
-            if (guest && send_value(guest, answer{.seat = rank}, deadline + timeout_) == delivery::done)
-                static_cast<void>(transfer(guest, std::span<const std::byte>{all}, deadline + timeout_));
+        const double last = deadline + timeout_;
+        for (descriptor& guest : own_.sockets)
+            if (guest && (send_value(guest, answer{}, last) != delivery::done ||
+                          transfer(guest, std::span<const std::byte>{all}, last) != delivery::done))
+                guest = descriptor{};
     }
 
     [[noreturn]] void fail(const std::string& problem) {
         for (const descriptor& guest : own_.sockets)
             if (guest) send_value(guest, answer::refusal(problem), 0);
-        own_.sockets.clear();
         throw group_error{problem};
     }
 
     seat_at_meeting own_;
     double timeout_;
-    int host_seat_ = -1;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -14,6 +14,7 @@ struct greeting {
     static constexpr std::int32_t any_seat = -1;
 
     std::uint64_t magic = protocol;
+    double timeout = 0; ///< as the user set it, for the message
     double seconds_left = 0;
     std::int32_t seat = any_seat;
     std::int32_t size = 0;
@@ -22,7 +23,8 @@ struct greeting {
 /// What the host answers on arrival and in each round: the seat, or why the meeting failed.
 struct answer {
     std::int32_t seat = 0;
-    std::array<char, 508> problem{};
+    std::int32_t host_seat = 0;
+    std::array<char, 504> problem{};
 
     [[nodiscard]] static answer refusal(std::string_view text) {
         answer refused;
@@ -47,7 +49,9 @@ struct answer {
                            size, next.size, fix);
     for (const greeting& earlier : present)
         if (next.seat != greeting::any_seat && earlier.seat == next.seat)
-            return fmt::format("two processes both say that they are local rank {}.{}", next.seat, fix);
+            return fmt::format("two processes both say that they are local rank {}. If a launcher's variable is stale, "
+                               "name the right launcher in AFFINITY_LAUNCHER.{}",
+                               next.seat, fix);
     return "";
 }
 
@@ -74,8 +78,9 @@ struct answer {
     const std::size_t missing = static_cast<std::size_t>(present.front().size) - present.size();
     const auto absent = std::span{free_seats}.last(missing);
     return fmt::format("local {} {} of {} did not arrive within {} s. All of a node's ranks must make the context, and "
-                       "share AFFINITY_MEETING_DIRECTORY. If they are slow, raise AFFINITY_TIMEOUT; if this process "
-                       "is meant to work alone, pass affinity::single_process{{}}.",
+                       "ranks in separate containers need one AFFINITY_MEETING_DIRECTORY and AFFINITY_MEETING_NAME. If "
+                       "they are slow, raise AFFINITY_TIMEOUT; if this process is meant to work alone, pass "
+                       "affinity::single_process{{}} or set AFFINITY_LAUNCHER=none.",
                        missing == 1 ? "rank" : "ranks", number_ranges(absent), present.front().size, timeout);
 }
 

@@ -25,6 +25,32 @@ inline constexpr std::array cgroup_layouts{
                   "total_inactive_file "},
 };
 
+struct cgroup_folder {
+    const cgroup_layout* layout;
+    std::string path;
+};
+
+/// From the text of /proc/self/cgroup: the process's memory cgroups and all above them, innermost first.
+[[nodiscard]] inline std::vector<cgroup_folder> memory_cgroups(std::string_view memberships) {
+    std::vector<cgroup_folder> folders;
+    for (const std::string_view line : split(memberships, '\n')) {
+        const std::vector<std::string_view> fields = split(line, ':');
+        if (fields.size() < 3) continue;
+        const std::vector<std::string_view> controllers = split(fields[1], ',');
+        const std::string_view own = line.substr(fields[0].size() + fields[1].size() + 2);
+        // A path that climbs is outside the cgroup namespace, so nothing that is mounted here is above it.
+        if (!own.starts_with('/') || (std::string{own} + '/').find("/../") != std::string::npos) continue;
+        for (const cgroup_layout& layout : cgroup_layouts) {
+            if (std::find(controllers.begin(), controllers.end(), layout.controller) == controllers.end()) continue;
+            for (std::string_view path = own == "/" ? "" : own;; path = path.substr(0, path.rfind('/'))) {
+                folders.push_back({&layout, fmt::format("{}{}", layout.mount, path)});
+                if (path.empty()) break;
+            }
+        }
+    }
+    return folders;
+}
+
 inline void add_cgroup_limit(std::vector<memory_limit>& limits, const cgroup_layout& layout,
                              const std::string& folder) {
     const auto read = [&](std::string_view name) { return read_small_file(folder + std::string{name}).value_or(""); };
@@ -42,19 +68,8 @@ inline void add_cgroup_limit(std::vector<memory_limit>& limits, const cgroup_lay
     std::vector<memory_limit> limits;
     if (const auto kibibytes = keyed_number(read_small_file(root + "/proc/meminfo").value_or(""), "MemAvailable:"))
         limits.push_back({"host", std::min(*kibibytes, largest_size / kib) * kib});
-    const std::string memberships = read_small_file(root + "/proc/self/cgroup").value_or("");
-    for (const std::string_view line : split(memberships, '\n')) {
-        const std::vector<std::string_view> fields = split(line, ':');
-        for (const cgroup_layout& layout : cgroup_layouts) {
-            if (fields.size() < 3 || fields[1] != layout.controller) continue;
-            std::string_view path = line.substr(fields[0].size() + fields[1].size() + 2);
-            if (path == "/") path = "";
-            for (;; path = path.substr(0, path.rfind('/'))) {
-                add_cgroup_limit(limits, layout, fmt::format("{}{}{}", root, layout.mount, path));
-                if (!path.starts_with('/')) break;
-            }
-        }
-    }
+    for (const cgroup_folder& folder : memory_cgroups(read_small_file(root + "/proc/self/cgroup").value_or("")))
+        add_cgroup_limit(limits, *folder.layout, root + folder.path);
     return limits;
 }
 

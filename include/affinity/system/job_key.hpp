@@ -5,23 +5,48 @@
 
 namespace AFFINITY_NAMESPACE::detail {
 
-/// The launcher's process on this node, as its id and start time: the nearest ancestor that was not itself given
-/// this rank's number, which looks through wrapper scripts. Nothing where a container hides it.
-[[nodiscard]] inline std::optional<std::string> launcher_process(std::string_view rank_variable,
-                                                                 const environment& variables) {
-    const std::string inherited = fmt::format("{}={}", rank_variable, variables.find(rank_variable).value_or(""));
-    for (int process = ::getppid(), depth = 0; process > 0 && depth < 64; ++depth) {
-        const std::string status = read_small_file(fmt::format("/proc/{}/stat", process)).value_or("");
-        // The fields after the program's name, which may itself hold spaces and brackets.
-        const std::vector<std::string_view> fields = split(std::string_view{status}.substr(status.rfind(')') + 1), ' ');
-        constexpr std::size_t parent = 2;
-        constexpr std::size_t start_time = 20;
-        if (fields.size() <= start_time) break;
-        const std::string its_variables = read_small_file(fmt::format("/proc/{}/environ", process)).value_or("");
-        const std::vector<std::string_view> entries = split(its_variables, '\0');
-        if (std::find(entries.begin(), entries.end(), inherited) == entries.end())
-            return fmt::format("process {} started {}", process, fields[start_time]);
-        process = parse_number<int>(fields[parent]).value_or(0);
+struct process_status {
+    int parent = 0;
+    std::uint64_t start_time = 0; ///< in clock ticks since boot; tells apart two processes that had one id
+};
+
+/// From the text of /proc/PID/stat.
+[[nodiscard]] inline std::optional<process_status> parse_process_status(std::string_view text) {
+    // The fields after the program's name, which may itself hold spaces and brackets.
+    const std::vector<std::string_view> fields = split(text.substr(text.rfind(')') + 1), ' ');
+    if (fields.size() <= 20) return std::nullopt;
+    const auto parent = parse_number<int>(fields[2]);
+    const auto start_time = parse_number<std::uint64_t>(fields[20]);
+    if (!parent || !start_time) return std::nullopt;
+    return process_status{*parent, *start_time};
+}
+
+/// The entries that make this process the rank that it is, and that a wrapper script around it has too.
+[[nodiscard]] inline std::vector<std::string> rank_entries(const launch& found, const environment& variables) {
+    std::vector<std::string_view> names{"AFFINITY_LOCAL_RANK"};
+    if (const launcher* row = found.by)
+        names = {row->local_rank, row->local_size, row->world_rank, row->world_size, row->marker};
+    std::vector<std::string> entries;
+    for (const std::string_view name : names)
+        if (const auto value = variables.find(name)) entries.push_back(fmt::format("{}={}", name, *value));
+    return entries;
+}
+
+/// The launcher's process on this node, as its id and start time: the nearest ancestor, from `process` up, that was
+/// not itself started with all of `entries`. That looks through wrapper scripts. Nothing where a container hides it.
+[[nodiscard]] inline std::optional<std::string> launcher_process(std::span<const std::string> entries, int process,
+                                                                 const std::string& root = "") {
+    for (int depth = 0; process > 0 && depth < 64 && !entries.empty(); ++depth) {
+        const auto read = [&](std::string_view name) {
+            return read_small_file(fmt::format("{}/proc/{}/{}", root, process, name)).value_or("");
+        };
+        const auto status = parse_process_status(read("stat"));
+        if (!status) break;
+        const std::string inherited = '\0' + read("environ");
+        for (const std::string& entry : entries)
+            if (inherited.find('\0' + entry + '\0') == std::string::npos)
+                return fmt::format("process {} started {}", process, status->start_time);
+        process = status->parent;
     }
     return std::nullopt;
 }
@@ -31,9 +56,8 @@ namespace AFFINITY_NAMESPACE::detail {
     if (!wishes.meeting_name.empty()) return "name " + wishes.meeting_name;
     if (found.by != nullptr && found.by->job_is_unique && !found.job.empty())
         return fmt::format("{} {}", found.by->key, found.job);
-    const auto process =
-        launcher_process(found.by != nullptr ? found.by->local_rank : "AFFINITY_LOCAL_RANK", variables);
-    if (process && (found.by != nullptr || variables.has("AFFINITY_LOCAL_RANK"))) return found.job + ' ' + *process;
+    if (const auto process = launcher_process(rank_entries(found, variables), ::getppid()))
+        return *process + ' ' + found.job;
     throw bad_option{"nothing tells this job from others on the node: the launcher gives no job id, and its process "
                      "cannot be seen from here. Set AFFINITY_MEETING_NAME to a name that only this job's ranks use."};
 }

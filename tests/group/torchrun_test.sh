@@ -1,0 +1,19 @@
+#!/bin/bash
+# torchrun_test.sh PRINT_RANK_CUDA: torchrun starts four ranks of a C++ program on one real GPU.
+set -u
+# shellcheck source=tests/group/expect.sh
+source "$(dirname "$0")/expect.sh"
+program=$1
+nvidia-smi -L > /dev/null 2>&1 || skip "there is no NVIDIA GPU"
+command -v torchrun > /dev/null || skip "torchrun is not installed"
+
+mask=${CUDA_VISIBLE_DEVICES:-0}
+export CUDA_VISIBLE_DEVICES=${mask%%,*}
+four_ranks=$(printf 'rank %d of 4 on GPU 0 shared by 4\n' 0 1 2 3)
+torchrun=(torchrun --nproc-per-node 4 --master-addr 127.0.0.1 --master-port $((20000 + $$ % 9000)) --no-python)
+
+expect "four ranks" "$four_ranks" "${torchrun[@]}" "$program"
+expect "stale Slurm variables and a wrapper that does not exec" "$four_ranks" \
+    env SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_LOCALID=0 SLURM_STEP_TASKS_PER_NODE=1 LOCAL_RANK=0 \
+    "${torchrun[@]}" timeout 100 "$program"
+finish
