@@ -1,0 +1,54 @@
+#include "checks.h"
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+#include <stdio.h>
+
+static void the_stream_and_handle_are_the_vendors(affinity_lane* lane) {
+    const double sides[2] = {3, 4};
+    double length = 0;
+    void* on_device = NULL;
+    void* blas = NULL;
+    cudaStream_t of_handle = NULL;
+    WORKS(affinity_lane_allocate(lane, sizeof sides, &on_device, &why));
+    WORKS(affinity_lane_blas(lane, &blas, &why));
+    CHECK(cublasGetStream(blas, &of_handle) == CUBLAS_STATUS_SUCCESS && of_handle == stream_of(lane));
+    CHECK(cudaMemcpyAsync(on_device, sides, sizeof sides, cudaMemcpyHostToDevice, stream_of(lane)) == cudaSuccess);
+    CHECK(cublasDnrm2(blas, 2, on_device, 1, &length) == CUBLAS_STATUS_SUCCESS && length > 4.999 && length < 5.001);
+    WORKS(affinity_lane_deallocate(lane, on_device, sizeof sides, &why));
+}
+
+static void a_real_lane_cannot_wait_for_a_simulated_one(affinity_lane* lane) {
+    affinity_context* simulator = alone("simulated_gpus=1");
+    affinity_lane* simulated = NULL;
+    WORKS(affinity_make_lane(simulator, 0, &simulated, &why));
+    FAILS(affinity_lane_wait(lane, simulated, &why), AFFINITY_USAGE_ERROR, "simulated");
+    affinity_release(simulated);
+    finish(simulator);
+}
+
+int test_cuda(void) {
+    int devices = 0;
+    if (cudaGetDeviceCount(&devices) != cudaSuccess || devices == 0) {
+        puts("skipped: there is no GPU");
+        return SKIPPED;
+    }
+    test_memory("cap=1GiB");
+
+    affinity_context* gpu = alone("");
+    affinity_lane* lane = NULL;
+    cudaStream_t own = NULL;
+    WORKS(affinity_acquire(gpu, 0, &lane, &why));
+    the_stream_and_handle_are_the_vendors(lane);
+    a_real_lane_cannot_wait_for_a_simulated_one(lane);
+    affinity_release(lane);
+
+    CHECK(cudaStreamCreate(&own) == cudaSuccess);
+    WORKS(affinity_adopt_stream(gpu, 0, own, &lane, &why));
+    CHECK(stream_of(lane) == own);
+    the_stream_and_handle_are_the_vendors(lane);
+    affinity_release(lane);
+    CHECK(cudaStreamDestroy(own) == cudaSuccess);
+    finish(gpu);
+    return 0;
+}
