@@ -49,7 +49,7 @@ private:
             throw usage_error{fmt::format("{} elements of {} bytes overflow a size. Look for a count that is negative "
                                           "or was never set.",
                                           count, sizeof(T))};
-        data_ = static_cast<T*>(cache.owner.allocate(cache, size_bytes(), 1));
+        data_ = static_cast<T*>(cache.owner.allocate(cache, size_bytes(), true));
     }
 
     detail::lane_cache<Backend>* cache_ = nullptr;

@@ -3,18 +3,9 @@
 #include <affinity/backend/backend.hpp>
 #include <affinity/memory/heap.hpp>
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE::detail {
-
-inline constexpr std::size_t chunk_unit = 2 * mib;
-
-/// The size of a new chunk for a request that fits in `room`. Chunks grow with the request and the pool, since blocks
-/// cannot merge across them, but never into `kept_free`: a chunk with one live block cannot make way for a handle.
-[[nodiscard]] constexpr std::size_t chunk_size(std::size_t request, std::size_t held, std::size_t room,
-                                               std::size_t kept_free) {
-    const std::size_t wanted = std::max(std::min(32 * request, 256 * mib), held / 16);
-    const std::size_t spare = round_down(minus_or_zero(room, kept_free), chunk_unit);
-    return std::min(room, std::max(round_up(request, chunk_unit), std::min(round_up(wanted, chunk_unit), spare)));
-}
 
 /// What a pool has from the driver, and its budget: `held() + charged()` never exceeds it.
 /// The calling thread must be on the device.
@@ -24,6 +15,7 @@ public:
     explicit chunk_store(const Backend& runtime) : runtime_{runtime} {}
 
     [[nodiscard]] std::size_t held() const { return held_ + spare_.size; }
+    [[nodiscard]] std::size_t peak_held() const { return peak_; }
     [[nodiscard]] std::size_t room() const { return budget - charged - held(); }
     [[nodiscard]] std::size_t count() const { return chunks_.size(); }
 
@@ -35,6 +27,7 @@ public:
         if (chunk.address == 0) return nullptr;
         chunks_.push_back(chunk);
         held_ += size;
+        peak_ = std::max(peak_, held());
         heap::block* added = blocks.insert(chunk);
         blocks.free(added);
         return added;
@@ -68,6 +61,7 @@ public:
         spare_ = {};
         if (size > 0) spare_.address = reinterpret_cast<std::uintptr_t>(runtime_.allocate(size));
         if (spare_.address != 0) spare_.size = size;
+        peak_ = std::max(peak_, held());
         return spare_.size == size;
     }
 
@@ -80,10 +74,6 @@ public:
         }
     }
 
-    [[nodiscard]] static void* pointer_to(std::uintptr_t address) {
-        return reinterpret_cast<void*>(address); // NOLINT(performance-no-int-to-ptr): device addresses are only numbers
-    }
-
     std::size_t budget = 0;
     std::size_t charged = 0;
 
@@ -92,6 +82,7 @@ private:
     std::vector<extent> chunks_;
     extent spare_;
     std::size_t held_ = 0;
+    std::size_t peak_ = 0;
     std::uint32_t serial_ = 0;
 };
 

@@ -11,6 +11,10 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Every block's address and size are multiples of this.
 inline constexpr std::size_t block_alignment = 256;
 
+[[nodiscard]] inline void* pointer_to(std::uintptr_t address) {
+    return reinterpret_cast<void*>(address); // NOLINT(performance-no-int-to-ptr): device addresses are only numbers
+}
+
 /// A piece of one chunk. Pieces of different chunks never merge, even where their addresses touch.
 struct extent {
     std::uintptr_t address = 0;
@@ -20,7 +24,7 @@ struct extent {
 
 /// A constant-time coalescing heap (two-level segregated fit) over memory that it never touches.
 /// Any block can be taken out and put into another heap, where it merges with whatever it meets.
-/// Only `prepare` allocates; call it before each `allocate`, `insert` and `remove`.
+/// Only `prepare` and `take_from` allocate; call `prepare` before each `allocate`, `insert` and `remove`.
 class heap {
 public:
     enum class state : std::uint8_t { free, live, edge };
@@ -84,9 +88,9 @@ public:
         return found;
     }
 
-    /// Null unless a live block starts at `address`.
-    [[nodiscard]] block* find_live(std::uintptr_t address) const {
-        block* found = find(address);
+    /// Null unless a live block starts at `pointer`.
+    [[nodiscard]] block* find_live(const void* pointer) const {
+        block* found = find(reinterpret_cast<std::uintptr_t>(pointer));
         return found != nullptr && found->is == state::live ? found : nullptr;
     }
 
@@ -153,6 +157,13 @@ public:
         recycle(leaving);
         total_bytes_ -= piece.size;
         return piece;
+    }
+
+    /// Brings a live or free block over from another heap. It arrives live.
+    block* take_from(heap& source, block* moving) {
+        source.prepare();
+        prepare();
+        return insert(source.remove(moving));
     }
 
     /// The free block that is exactly `piece`, with no neighbours; or null.
