@@ -6,6 +6,10 @@
 #if !defined(FMT_HEADER_ONLY) && !defined(FMT_SHARED) && !defined(FMT_VERSION) && !defined(AFFINITY_LINKS_FMT)
 #define FMT_HEADER_ONLY 1
 #endif
+// fmt 9 turns constexpr off under nvcc but not consteval, and so fails to compile as C++20.
+#if defined(__NVCC__) && !defined(FMT_USE_CONSTEXPR)
+#define FMT_USE_CONSTEXPR 1
+#endif
 #include <fmt/format.h>
 
 #include <string_view>

@@ -22,13 +22,17 @@ namespace detail {
     return level == severity::error ? "error" : level == severity::warning ? "warning" : "note";
 }
 
-/// What follows the severity in a finding's text.
-[[nodiscard]] inline std::string finding_body(const finding& found) {
+/// "far_device (ranks 0-7 on 2 nodes)".
+[[nodiscard]] inline std::string finding_heading(const finding& found) {
     std::string where;
     if (!found.ranks.empty()) where = (found.ranks.size() == 1 ? "rank " : "ranks ") + number_ranges(found.ranks);
     if (found.nodes > 1) append_item(where, " ", "on " + counted(found.nodes, "node"));
-    return fmt::format("{}{}: {}\n  fix: {}", found.code, where.empty() ? "" : " (" + where + ")", found.message,
-                       found.fix);
+    return where.empty() ? found.code : found.code + " (" + where + ")";
+}
+
+/// What follows the severity in a finding's text.
+[[nodiscard]] inline std::string finding_body(const finding& found) {
+    return fmt::format("{}: {}\n  fix: {}", finding_heading(found), found.message, found.fix);
 }
 
 } // namespace detail

@@ -31,6 +31,7 @@ struct device_key {
     int partition;
 
     friend auto operator<=>(const device_key&, const device_key&) = default;
+    friend bool operator==(const device_key&, const device_key&) = default; // nvcc loses the implied one
 };
 
 /// The entries of all ranks that have one key.

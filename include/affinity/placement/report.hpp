@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/placement/plan.hpp>
+#include <affinity/placement/fold.hpp>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -8,42 +8,6 @@ struct report_style {
     bool colour = false;
     bool fold = true; ///< show alike nodes once, and at most `most_layouts` kinds of them
 };
-
-inline constexpr std::size_t most_layouts = 12;
-
-/// Nodes whose tables would differ only in names, rank numbers and device identities: their positions in the plan.
-[[nodiscard]] inline std::vector<std::vector<std::size_t>> alike_nodes(const job_plan& plan) {
-    std::vector<std::vector<std::size_t>> layouts;
-    std::map<std::string, std::size_t> positions;
-    for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
-        const node_plan& node = plan.nodes[index];
-        std::string shape = std::to_string(node.hardware.devices.size());
-        for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
-            shape += ';' + std::to_string(node.records[rank].devices.size());
-            for (const grant& given : node.ranks[rank].grants)
-                shape += fmt::format(",{} {} {} {} {}", given.ordinal, given.device, given.sharers,
-                                     format_bytes(given.budget_bytes), node.entry(rank, given).name);
-        }
-        for (const finding& found : node.findings) shape += found.code;
-        const std::size_t position = positions.try_emplace(shape, layouts.size()).first->second;
-        if (position == layouts.size()) layouts.emplace_back();
-        layouts[position].push_back(index);
-    }
-    return layouts;
-}
-
-/// "and 999 more nodes like it: n2, n3, ..., n1000", for a layout of several nodes.
-[[nodiscard]] inline std::string others_text(const job_plan& plan, std::span<const std::size_t> layout) {
-    std::string hosts;
-    for (std::size_t index = 1; index < layout.size(); ++index) {
-        if (index > 3 && index + 1 < layout.size()) {
-            append_item(hosts, ", ", "...");
-            index = layout.size() - 1;
-        }
-        append_item(hosts, ", ", printable(plan.nodes[layout[index]].records.front().hostname, 40));
-    }
-    return fmt::format("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
-}
 
 /// A row of one cell is a remark that spans the table.
 using table_row = std::vector<std::string>;
@@ -86,21 +50,12 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
 
 [[nodiscard]] inline std::string map_text(const job_plan& plan, bool fold) {
     std::vector<table_row> rows{{"host", "rank", "local", "GPU", "name", "identity", "sharers", "budget"}};
-    if (!fold) {
-        for (const node_plan& node : plan.nodes) append_node_rows(rows, node);
-        return aligned(rows);
-    }
-    std::size_t shown = 0;
-    std::size_t hidden = 0;
-    for (const std::vector<std::size_t>& layout : alike_nodes(plan)) {
-        if (++shown > most_layouts) {
-            hidden += layout.size();
-            continue;
-        }
+    const folded_nodes nodes = fold_nodes(plan, fold);
+    for (const std::vector<std::size_t>& layout : nodes.shown) {
         append_node_rows(rows, plan.nodes[layout.front()]);
         if (layout.size() > 1) rows.push_back({"  " + others_text(plan, layout)});
     }
-    if (hidden > 0) rows.push_back({"  and " + counted(hidden, "node") + " with other layouts (--all shows them)"});
+    if (nodes.hidden > 0) rows.push_back({"  " + hidden_text(nodes.hidden)});
     return aligned(rows);
 }
 
@@ -146,12 +101,10 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
         if (!first.masks.empty()) text += fmt::format("masks of rank {}: {}\n", first.rank, printable(first.masks));
     }
     text += '\n' + map_text(plan, style.fold) + '\n';
-    std::size_t shown = 0;
-    for (const finding& found : plan.findings)
-        if (++shown <= 2 * most_layouts || !style.fold)
-            text += painted(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
-    if (shown > 2 * most_layouts && style.fold)
-        text += "and " + counted(shown - 2 * most_layouts, "more finding") + " (--all shows them)\n";
+    const std::size_t shown = shown_findings(plan, style.fold);
+    for (const finding& found : std::span{plan.findings}.first(shown))
+        text += painted(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
+    if (shown < plan.findings.size()) text += more_findings_text(plan.findings.size() - shown) + '\n';
     const severity worst = plan.findings.empty() ? severity::note : plan.findings.front().level;
     return text + painted(worst, "verdict:") + ' ' + verdict(plan) + '\n';
 }

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <affinity/placement/plan.hpp>
+
+// What a table or a picture shows of a large job.
+namespace AFFINITY_NAMESPACE::detail {
+
+inline constexpr std::size_t most_layouts = 12;
+
+/// Nodes whose tables would differ only in names, rank numbers and device identities: their positions in the plan.
+[[nodiscard]] inline std::vector<std::vector<std::size_t>> alike_nodes(const job_plan& plan) {
+    std::vector<std::vector<std::size_t>> layouts;
+    std::map<std::string, std::size_t> positions;
+    for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
+        const node_plan& node = plan.nodes[index];
+        std::string shape = std::to_string(node.hardware.devices.size());
+        for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
+            shape += ';' + std::to_string(node.records[rank].devices.size());
+            for (const grant& given : node.ranks[rank].grants)
+                shape += fmt::format(",{} {} {} {} {}", given.ordinal, given.device, given.sharers,
+                                     format_bytes(given.budget_bytes), node.entry(rank, given).name);
+        }
+        for (const finding& found : node.findings) shape += found.code;
+        const std::size_t position = positions.try_emplace(shape, layouts.size()).first->second;
+        if (position == layouts.size()) layouts.emplace_back();
+        layouts[position].push_back(index);
+    }
+    return layouts;
+}
+
+/// "and 999 more nodes like it: n2, n3, ..., n1000", for a layout of several nodes.
+[[nodiscard]] inline std::string others_text(const job_plan& plan, std::span<const std::size_t> layout) {
+    std::string hosts;
+    for (std::size_t index = 1; index < layout.size(); ++index) {
+        if (index > 3 && index + 1 < layout.size()) {
+            append_item(hosts, ", ", "...");
+            index = layout.size() - 1;
+        }
+        append_item(hosts, ", ", printable(plan.nodes[layout[index]].records.front().hostname, 40));
+    }
+    return fmt::format("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
+}
+
+struct folded_nodes {
+    std::vector<std::vector<std::size_t>> shown{}; ///< each is drawn as its first node
+    std::size_t hidden = 0;
+};
+
+/// Where there are too many layouts, those with errors are kept first, then those with warnings.
+[[nodiscard]] inline folded_nodes fold_nodes(const job_plan& plan, bool fold) {
+    folded_nodes nodes;
+    if (!fold) {
+        for (std::size_t index = 0; index < plan.nodes.size(); ++index) nodes.shown.push_back({index});
+        return nodes;
+    }
+    std::vector<std::vector<std::size_t>> layouts = alike_nodes(plan);
+    std::vector<int> urgency;
+    for (const std::vector<std::size_t>& layout : layouts) {
+        severity worst = severity::note;
+        for (const finding& found : plan.nodes[layout.front()].findings) worst = std::min(worst, found.level);
+        urgency.push_back(layouts.size() > most_layouts ? static_cast<int>(worst) : 0);
+    }
+    for (const std::size_t position : ascending_order(urgency)) {
+        if (nodes.shown.size() < most_layouts) {
+            nodes.shown.push_back(std::move(layouts[position]));
+        } else {
+            nodes.hidden += layouts[position].size();
+        }
+    }
+    return nodes;
+}
+
+[[nodiscard]] inline std::string hidden_text(std::size_t nodes) {
+    return "and " + counted(nodes, "node") + " with other layouts (--all shows them)";
+}
+
+[[nodiscard]] inline std::size_t shown_findings(const job_plan& plan, bool fold) {
+    return fold ? std::min(plan.findings.size(), 2 * most_layouts) : plan.findings.size();
+}
+
+[[nodiscard]] inline std::string more_findings_text(std::size_t findings) {
+    return "and " + counted(findings, "more finding") + " (--all shows them)";
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

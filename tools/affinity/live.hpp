@@ -1,0 +1,16 @@
+#pragma once
+
+#include "output.hpp"
+
+// The commands that run inside a job. They are all that touches a GPU runtime or MPI.
+namespace affinity::command {
+
+[[nodiscard]] exit_status show(const invocation& call);
+
+/// Returns only if it cannot become the program.
+[[nodiscard]] exit_status exec(const invocation& call);
+
+/// "GPU backend: CUDA; MPI: yes".
+[[nodiscard]] std::string build_description();
+
+} // namespace affinity::command

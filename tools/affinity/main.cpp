@@ -1,0 +1,72 @@
+#include "arguments.hpp"
+#include "help.hpp"
+#include "live.hpp"
+#include "replay.hpp"
+#include "snapshot_file.hpp"
+
+#include <affinity/system/environment.hpp>
+
+#include <cstdio>
+
+namespace affinity::command {
+namespace {
+
+/// The variables that shape a plan, then the flags that override them.
+std::vector<option_value> settings_in_force(const invocation& call, const environment& variables) {
+    std::vector<option_value> settings;
+    for (const option_entry& entry : option_table) {
+        const std::string_view text = trimmed(variables.find(variable_name(entry)).value_or(""));
+        const bool overridden = std::any_of(call.settings.begin(), call.settings.end(),
+                                            [&](const option_value& given) { return given.entry == &entry; });
+        if (!shapes_plan(entry) || text.empty() || overridden) continue;
+        options trial;
+        set_option(trial, entry, text, variable_name(entry));
+        settings.push_back({&entry, std::string{text}});
+    }
+    settings.insert(settings.end(), call.settings.begin(), call.settings.end());
+    return settings;
+}
+
+void protect_input(const std::string& input, const invocation& call) {
+    struct stat read {};
+    struct stat written {};
+    for (const std::string& output : {call.svg, call.save})
+        if (::stat(input.c_str(), &read) == 0 && ::stat(output.c_str(), &written) == 0 && S_ISREG(read.st_mode) &&
+            read.st_dev == written.st_dev && read.st_ino == written.st_ino)
+            throw bad_option{in_quotes(output) + " is the snapshot that is being read. Write to another file."};
+}
+
+exit_status plan_command(const invocation& call) {
+    const auto variables = environment::of_process();
+    std::fputs(unknown_variable_warnings(variables).c_str(), stderr);
+    const std::vector<option_value> settings = settings_in_force(call, variables);
+    if (call.imagined) return present(plan_what_if(*call.imagined, settings), call);
+    protect_input(call.operands.front(), call);
+    return present(replay(load_snapshot(call.operands.front()), settings), call);
+}
+
+exit_status run(const invocation& call) {
+    if (call.help || call.version) {
+        print(call.help ? help_text(call.action)
+                        : fmt::format("affinity {}.{}.{}\n{}\n", AFFINITY_VERSION_MAJOR, AFFINITY_VERSION_MINOR,
+                                      AFFINITY_VERSION_PATCH, build_description()));
+        return valid_plan;
+    }
+    protect_input(call.simulate, call);
+    return call.action == plan_verb ? plan_command(call) : call.action == show_verb ? show(call) : exec(call);
+}
+
+} // namespace
+} // namespace affinity::command
+
+int main(int count, char** arguments) {
+    using namespace affinity::command;
+    invocation call;
+    try {
+        call = parse_arguments(std::vector<std::string_view>(arguments + std::min(count, 1), arguments + count));
+        return run(call);
+    } catch (const std::exception& failure) {
+        present_failure(failure, call);
+        return status_of(failure);
+    }
+}

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <affinity/placement/json.hpp>
+#include <affinity/placement/report.hpp>
+
+namespace affinity::command {
+
+using namespace detail;
+
+inline void append_rank_json(std::string& json, const node_plan& node, std::size_t local_rank) {
+    const rank_record& record = node.records[local_rank];
+    const rank_plan& rank = node.ranks[local_rank];
+    json += fmt::format(R"({{"rank": {}, "hostname": {}, "local_rank": {}, "local_size": {}, "devices": [)",
+                        record.rank, json_string(record.hostname), local_rank, node.ranks.size());
+    std::vector<int> by_thread;
+    for (const std::size_t index : rank.thread_map) by_thread.push_back(rank.grants[index].ordinal);
+    for (const grant& given : rank.grants)
+        json += fmt::format(R"({}{{"ordinal": {}, "sharers": {}, "budget_bytes": {}}})",
+                            &given == rank.grants.data() ? "" : ", ", given.ordinal, given.sharers, given.budget_bytes);
+    json += rank.grants.size() > 1 ? R"(], "thread_ordinals": [)" + joined(by_thread) + "]}" : "]}";
+}
+
+[[nodiscard]] inline std::string finding_json(const finding& found) {
+    return fmt::format(R"({{"code": {}, "severity": "{}", "ranks": [{}], "nodes": {}, "message": {}, "fix": {}}})",
+                       json_string(found.code), severity_name(found.level), joined(found.ranks), found.nodes,
+                       json_string(found.message), json_string(found.fix));
+}
+
+/// Format "affinity-plan", version 1, in rank order.
+[[nodiscard]] inline std::string plan_json(const job_plan& plan) {
+    std::vector<int> numbers;
+    std::vector<std::pair<const node_plan*, std::size_t>> places;
+    for (const node_plan& node : plan.nodes) {
+        for (std::size_t local_rank = 0; local_rank < node.ranks.size(); ++local_rank) {
+            numbers.push_back(node.records[local_rank].rank);
+            places.emplace_back(&node, local_rank);
+        }
+    }
+    std::string json = fmt::format(R"({{"format": "affinity-plan", "version": {},)", format_version);
+    json += "\n \"ranks\": [";
+    for (const std::size_t position : ascending_order(numbers)) {
+        json += json.ends_with('[') ? "\n  " : ",\n  ";
+        append_rank_json(json, *places[position].first, places[position].second);
+    }
+    json += "],\n \"findings\": [";
+    for (const finding& found : plan.findings) json += (json.ends_with('[') ? "\n  " : ",\n  ") + finding_json(found);
+    json += "],\n \"verdict\": " + json_string(verdict(plan)) + "}\n";
+    return json;
+}
+
+} // namespace affinity::command
