@@ -1,14 +1,35 @@
 cmake_minimum_required(VERSION 3.21)
-project(affinity VERSION 1.0.0 LANGUAGES CXX
-        DESCRIPTION "The right GPU for every rank and thread, and a fair share of its memory")
-
-option(AFFINITY_BUILD_TOOLS "Build the affinity command" ${PROJECT_IS_TOP_LEVEL})
-option(AFFINITY_BUILD_TESTS "Build the tests, examples and benchmarks" ${PROJECT_IS_TOP_LEVEL})
-
-include(tools/cmake/dependencies.cmake)
+project(affinity LANGUAGES CXX) # a VERSION here would become that of a parent which has none
+include(tools/cmake/version.cmake)
 include(tools/cmake/targets.cmake)
 
+set(can_test OFF)
+if(PROJECT_IS_TOP_LEVEL)
+    find_package(doctest QUIET)
+    find_package(OpenMP QUIET COMPONENTS CXX)
+    if(doctest_FOUND AND OpenMP_FOUND)
+        set(can_test ON)
+    else()
+        message(STATUS "affinity: the tests and examples need doctest and OpenMP, so they are off by default")
+    endif()
+endif()
+option(AFFINITY_BUILD_TOOLS "Build the affinity command" ${PROJECT_IS_TOP_LEVEL})
+option(AFFINITY_BUILD_TESTS "Build the tests, examples and benchmarks" ${can_test})
+option(AFFINITY_INSTALL "Install the headers and the CMake package" ${PROJECT_IS_TOP_LEVEL})
+
+if(PROJECT_IS_TOP_LEVEL)
+    # Not imported, so that warnings in the headers show.
+    add_library(affinity INTERFACE)
+    add_library(affinity::affinity ALIAS affinity)
+    affinity_detail_describe(affinity ${PROJECT_SOURCE_DIR}/include)
+else()
+    # Imported, so that a parent can export the libraries that link it.
+    add_library(affinity::affinity INTERFACE IMPORTED GLOBAL)
+    affinity_detail_describe(affinity::affinity ${PROJECT_SOURCE_DIR}/include)
+endif()
+
 if(AFFINITY_BUILD_TOOLS OR AFFINITY_BUILD_TESTS)
+    include(tools/cmake/dependencies.cmake)
     include(tools/cmake/programs.cmake)
 endif()
 if(AFFINITY_BUILD_TOOLS AND EXISTS ${PROJECT_SOURCE_DIR}/tools/affinity/CMakeLists.txt)
@@ -19,4 +40,7 @@ if(AFFINITY_BUILD_TESTS)
     include(tools/cmake/testing.cmake)
     add_subdirectory(examples)
     add_subdirectory(tests)
+endif()
+if(AFFINITY_INSTALL)
+    include(tools/cmake/install.cmake)
 endif()

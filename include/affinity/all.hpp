@@ -3,6 +3,7 @@
 // C++20 gets the whole library; C and older C++ get the C interface, which one C++20 file of the program compiles by
 // defining AFFINITY_C_IMPLEMENTATION first. There is no guard, so that this works after a precompiled header too.
 
+#include <affinity/c_interface/declarations.h>
 
 #if defined(__cplusplus) && __cplusplus >= 202002L
 #include <affinity/group/callback_group.hpp>
@@ -11,6 +12,7 @@
 
 #include <affinity/adapters/switches.hpp>
 #if defined(AFFINITY_C_IMPLEMENTATION)
+#include <affinity/c_interface/implementation.hpp>
 #endif
 
 #elif defined(AFFINITY_C_IMPLEMENTATION)

@@ -1,10 +1,8 @@
-if(NOT TARGET fmt::fmt-header-only)
-    find_package(fmt 9 REQUIRED)
-endif()
+# The project's own programs use whatever this machine has, and ask with if(TARGET affinity::NAME).
+
+find_package(fmt 9 QUIET)
 find_package(Threads REQUIRED)
 find_package(CUDAToolkit 12.5 QUIET)
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)
-find_path(AFFINITY_HIP_INCLUDE_DIR hip/hip_runtime_api.h HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES include)
-find_library(AFFINITY_HIP_LIBRARY amdhip64 HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib)
-find_library(AFFINITY_HIPBLAS_LIBRARY hipblas HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES lib)
+affinity_find_adapters(cuda hip mpi thrust cuda_mr cufft)

@@ -2,6 +2,7 @@
 
 // Includes the adapters that are switched on. One that is off is an incomplete type, whose name says what to do.
 
+#include <affinity/adapters/foreign_memory.hpp>
 #include <affinity/backend/simulated.hpp>
 
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
@@ -13,12 +14,24 @@
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<cublas_v2.h>)
 #include <affinity/adapters/cublas.hpp>
 #endif
+#if defined(AFFINITY_WITH_CUDA_MR)
+#include <affinity/adapters/cuda_mr.hpp>
+#endif
+#if defined(AFFINITY_WITH_CUFFT)
+#include <affinity/adapters/cufft.hpp>
+#endif
 #else
 #include <affinity/adapters/hip.hpp>
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<hipblas/hipblas.h>)
 #include <affinity/adapters/hipblas.hpp>
 #endif
 #endif
+#endif
+#if !defined(AFFINITY_WITH_CUDA) && (defined(AFFINITY_WITH_CUDA_MR) || defined(AFFINITY_WITH_CUFFT))
+#error "AFFINITY_WITH_CUDA_MR and AFFINITY_WITH_CUFFT need AFFINITY_WITH_CUDA. Define that too."
+#endif
+#if defined(AFFINITY_WITH_THRUST)
+#include <affinity/adapters/thrust.hpp>
 #endif
 #if defined(AFFINITY_WITH_MPI)
 #include <affinity/adapters/mpi.hpp>

@@ -1,0 +1,69 @@
+#pragma once
+
+// The pool, on the terms of libraries that bring their own streams and expect `std::bad_alloc`.
+
+#include <affinity/runtime/device_context.hpp>
+
+#include <new>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Keeps the message, which says what the budget was spent on.
+class explained_bad_alloc final : public std::bad_alloc {
+public:
+    explicit explained_bad_alloc(const out_of_memory& cause) : cause_{cause} {}
+    [[nodiscard]] const char* what() const noexcept override { return cause_.what(); }
+
+private:
+    error cause_;
+};
+
+template <std::invocable Allocate>
+[[nodiscard]] void* or_bad_alloc(Allocate allocate) {
+    try {
+        return allocate();
+    } catch (const out_of_memory& cause) {
+        throw explained_bad_alloc{cause};
+    }
+}
+
+template <backend Backend>
+void refuse_capture(const Backend& runtime, typename Backend::stream_type stream) {
+    if (runtime.is_capturing(stream))
+        throw usage_error{"the pool cannot allocate or free on a stream that is being captured into a graph. Do so "
+                          "before the capture begins or after it ends."};
+}
+
+/// A block for work on any stream of the device. Quickest on the stream of the calling thread's lane.
+template <backend Backend>
+[[nodiscard]] void* allocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream,
+                                std::size_t bytes) {
+    const lane<Backend> own = gpu.acquire(index);
+    if (stream == own.stream()) return own.allocate(bytes);
+    refuse_capture(gpu.runtime(), stream);
+    return gpu.allocate(bytes, index);
+}
+
+/// Frees in the order of any stream of the device, without waiting for it on the host.
+template <backend Backend>
+void deallocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream, void* pointer,
+                   std::size_t bytes) {
+    if (pointer == nullptr) return;
+    const lane<Backend> own = gpu.acquire(index);
+    if (stream != own.stream()) {
+        const Backend& runtime = gpu.runtime();
+        refuse_capture(runtime, stream);
+        const typename Backend::event_type done = runtime.create_event();
+        try {
+            runtime.record(done, stream);
+            runtime.wait(own.stream(), done);
+        } catch (...) {
+            attempt([&] { runtime.destroy_event(done); });
+            throw;
+        }
+        runtime.destroy_event(done); // the wait outlives it
+    }
+    own.deallocate(pointer, bytes);
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

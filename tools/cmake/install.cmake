@@ -1,0 +1,26 @@
+# The installation names nothing of this machine: the adapters' targets are made on the user's.
+
+include(GNUInstallDirs)
+include(CMakePackageConfigHelpers)
+
+set(package_dir ${CMAKE_INSTALL_DATADIR}/cmake/affinity)
+configure_package_config_file(${CMAKE_CURRENT_LIST_DIR}/affinity-config.cmake.in package/affinity-config.cmake
+                              INSTALL_DESTINATION ${package_dir} PATH_VARS CMAKE_INSTALL_INCLUDEDIR
+                              NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(package/affinity-config-version.cmake COMPATIBILITY SameMajorVersion ARCH_INDEPENDENT)
+
+install(DIRECTORY include/affinity TYPE INCLUDE)
+install(FILES ${PROJECT_BINARY_DIR}/package/affinity-config.cmake
+              ${PROJECT_BINARY_DIR}/package/affinity-config-version.cmake
+              ${CMAKE_CURRENT_LIST_DIR}/targets.cmake ${CMAKE_CURRENT_LIST_DIR}/adapters.cmake
+        DESTINATION ${package_dir})
+install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/affinity)
+
+if(PROJECT_IS_TOP_LEVEL)
+    set(CPACK_GENERATOR TGZ)
+    set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})
+    set(CPACK_PACKAGE_FILE_NAME affinity-${PROJECT_VERSION})
+    set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "The right GPU for every rank and thread, and a fair share of its memory")
+    set(CPACK_RESOURCE_FILE_LICENSE ${PROJECT_SOURCE_DIR}/LICENSE)
+    include(CPack)
+endif()
