@@ -11,24 +11,29 @@
 // What stands behind the C interface's opaque types. It follows the switches, so only one source file includes it.
 namespace AFFINITY_NAMESPACE::detail {
 
+template <class... Backends>
+struct backend_list {
+    static constexpr bool has_vendor = sizeof...(Backends) > 1;
+    using any_context = std::variant<device_context<Backends>...>;
+    using any_lane = std::variant<lane<Backends>...>;
+};
+
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
-template <template <backend> class Of>
-using on_any_backend = std::variant<Of<simulated>, Of<default_backend>>;
+using c_backends = backend_list<simulated, default_backend>;
 #else
-template <template <backend> class Of>
-using on_any_backend = std::variant<Of<simulated>>;
+using c_backends = backend_list<simulated>;
 #endif
 
 } // namespace AFFINITY_NAMESPACE::detail
 
 struct affinity_context {
     static constexpr std::string_view argument = "the context";
-    std::optional<affinity::detail::on_any_backend<affinity::device_context>> value;
+    std::optional<affinity::detail::c_backends::any_context> value;
 };
 
 struct affinity_lane {
     static constexpr std::string_view argument = "the lane";
-    std::optional<affinity::detail::on_any_backend<affinity::lane>> value;
+    std::optional<affinity::detail::c_backends::any_lane> value;
 };
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -106,7 +111,7 @@ static void create_context(Group ranks, const written_options& written, affinity
             made = std::make_unique<affinity_context>();
             if (written.simulated_gpus > 0) {
                 simulator = simulated_rank(written.simulated_gpus, written.simulated_bytes.value_or(16 * gib));
-            } else if (std::variant_size_v<on_any_backend<lane>> == 1) {
+            } else if (!c_backends::has_vendor) {
                 throw usage_error{"no GPU vendor is switched on. Define AFFINITY_WITH_CUDA or AFFINITY_WITH_HIP in the "
                                   "file that defines AFFINITY_C_IMPLEMENTATION, or pass the option simulated_gpus=N."};
             }
