@@ -4,6 +4,7 @@
 
 #include <omp.h>
 
+#include <atomic>
 #include <exception>
 
 namespace AFFINITY_NAMESPACE {
@@ -32,6 +33,8 @@ void parallel(const device_context<Backend>& gpu, int threads, Body&& body) {
         if (!guarded([&] { own = gpu.acquire(gpu.device_of_thread(omp_get_thread_num())); })) all_have_lanes = false;
 #pragma omp barrier
         if (all_have_lanes) guarded([&] { body(own); });
+            // Tasks that the body left behind run here, while the lanes are still held.
+#pragma omp barrier
     }
     if (first) std::rethrow_exception(first);
 }

@@ -20,7 +20,7 @@ public:
 
     ~device_state() {
         // One failed call should not leak the rest, but a runtime that keeps failing is gone.
-        if (!memory.fork.in_child() && !attempt([&] { close(); })) attempt([&] { close(); });
+        if (!attempt([&] { close(); })) attempt([&] { close(); });
     }
 
     /// The calling thread's lane: the one that it is in, else its last if that is free, else any. On the device.
@@ -43,21 +43,49 @@ public:
     /// The lane may have been the last owner of this object.
     void release(state& lane) noexcept {
         if (--lane.depth > 0) return;
-        if (lane.adopts || lane.orphaned.load(std::memory_order_relaxed)) [[unlikely]]
+        if (lane.user.load(std::memory_order_relaxed) == state::program ||
+            lane.orphaned.load(std::memory_order_relaxed)) [[unlikely]]
             return release_slowly(lane);
         lane.user.store(state::nobody, std::memory_order_release);
     }
 
-    [[nodiscard]] std::size_t lanes_in_use() {
-        const holding locked{lock_};
-        std::size_t count = 0;
-        for (const auto& lane : lanes_) count += lane->user.load(std::memory_order_acquire) != state::nobody ? 1U : 0U;
-        return count;
+    /// For memory that the program allocates elsewhere. Kept apart, so that it cannot refund the handles' charges.
+    void charge(std::size_t bytes) {
+        memory.charge(bytes);
+        program_charges_ += round_up(bytes, block_alignment);
+    }
+    void refund(std::size_t bytes) {
+        const std::size_t size = round_up(std::min(bytes, largest_size), block_alignment);
+        std::size_t charged = program_charges_;
+        do {
+            if (size > charged) throw usage_error{"more is refunded than was charged. Refund each charge once."};
+        } while (!program_charges_.compare_exchange_weak(charged, charged - size));
+        memory.refund(size);
+    }
+
+    void require_unused() {
+        memory.fork.require_parent();
+        const std::size_t lanes = lanes_in_use();
+        const std::size_t live = memory.statistics().live;
+        if (lanes > 0 || live > 0)
+            throw usage_error{
+                fmt::format("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
+                            counted(lanes, "lane"), format_bytes(live), memory.device.ordinal)};
+    }
+
+    void require_no_reset() const {
+        if (was_reset())
+            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
+                                          "new device_context, or reset only after the last use of this one.",
+                                          memory.device.ordinal)};
     }
 
     /// Called as the context is destroyed: lanes and buffers that are still out take over its ownership.
     static void orphan(const std::shared_ptr<device_state>& self) noexcept {
-        if (self->memory.fork.in_child()) return;
+        if (self->memory.fork.in_child()) {
+            self->abandoned_ = self;
+            return;
+        }
         const holding locked{self->lock_};
         for (const auto& lane : self->lanes_) {
             const holding own{lane->cache.lock};
@@ -71,8 +99,7 @@ public:
 
     /// Gives everything back to the driver, unless a device reset already has. After a failure it can be called again.
     void close() {
-        if (lanes_.empty() && memory.statistics().held == 0) return;
-        if (was_reset()) return;
+        if (closed_ || (lanes_.empty() && memory.statistics().held == 0) || was_reset()) return;
         const device_scope here{memory.device};
         runtime().synchronize_device();
         for (const auto& lane : lanes_) {
@@ -86,15 +113,22 @@ public:
             cache.event = {};
         }
         memory.release_all();
+        closed_ = true;
     }
 
     [[nodiscard]] const Backend& runtime() const { return memory.device.runtime; }
 
     pool<Backend> memory;
     const bool checking;
-    std::atomic<std::size_t> program_charges{0};
 
 private:
+    [[nodiscard]] std::size_t lanes_in_use() {
+        const holding locked{lock_};
+        std::size_t count = 0;
+        for (const auto& lane : lanes_) count += lane->user.load(std::memory_order_acquire) != state::nobody ? 1U : 0U;
+        return count;
+    }
+
     [[nodiscard]] bool was_reset() const { return runtime().incarnation(memory.device.binding) != incarnation_; }
 
     [[gnu::noinline]] state& acquire_another(std::uintptr_t self) {
@@ -121,6 +155,7 @@ private:
         lane_cache<Backend>& cache = lane.cache;
         try {
             if (cache.event == typename Backend::event_type{}) cache.event = runtime().create_event();
+            if (lent) lane.destroy_handles(); // any that its last release failed to, which are on another stream
             if (lent && memory.vacate(cache)) memory.attach(cache, *lent);
             if (!lent && !cache.has_stream) memory.attach(cache, runtime().create_stream(blocking_));
         } catch (...) {
@@ -131,12 +166,14 @@ private:
         return cache.has_stream;
     }
 
+    /// Under the cache's lock, so that it may meet the context's destructor on another thread.
     [[gnu::noinline]] void release_slowly(state& lane) noexcept {
         if (memory.fork.in_child()) return;
         if (lane.adopts) {
             memory.detach(lane.cache);
             const auto destroy_handles = [&] {
-                if (lane.handles.empty() || was_reset()) return;
+                if (lane.handles.empty()) return;
+                if (was_reset()) return lane.handles.clear();
                 const device_scope here{memory.device};
                 lane.destroy_handles();
             };
@@ -153,6 +190,10 @@ private:
     const thread_slot last_lane_;
     alignas(128) spin_lock lock_;
     std::vector<std::unique_ptr<state>> lanes_;
+    std::atomic<std::size_t> program_charges_{0};
+    bool closed_ = false;
+    /// A forked child never takes this object apart: the parent's other threads may have been changing it.
+    std::shared_ptr<void> abandoned_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

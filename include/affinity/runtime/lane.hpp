@@ -37,6 +37,7 @@ private:
 ///
 /// From `acquire()` it is *scoped*: it belongs to that thread, and keeps it on the device until it is destroyed.
 /// From `make_lane()` it is *owned*: any thread may use it, and `stream()` and the handles bind the thread that asks.
+/// A thread destroys its scoped lanes in the reverse order of acquiring them.
 /// Destroying a lane orders nothing and waits for nothing.
 template <backend Backend>
 class lane {
@@ -47,12 +48,14 @@ public:
     lane() = default;
     lane(lane&& other) noexcept { swap(other); }
     lane& operator=(lane&& other) noexcept {
-        lane{std::move(other)}.swap(*this);
+        lane replaced{std::move(other)};
+        swap(replaced);
+        if (replaced.has_device_to_restore() && thread_ == replaced.thread_) take_over_restoring(replaced);
         return *this;
     }
     ~lane() {
         if (state_ == nullptr) return;
-        if (previous_ != typename Backend::binding{} && thread_ == detail::this_thread()) [[unlikely]]
+        if (has_device_to_restore()) [[unlikely]]
             device_->memory.device.restore(previous_);
         device_->release(*state_);
     }
@@ -86,7 +89,7 @@ public:
     /// A 256-byte aligned block for work on this lane's stream; null for 0 bytes. Throws `out_of_memory`.
     [[nodiscard]] void* allocate(std::size_t bytes) const {
         enter(false);
-        return device_->memory.allocate(state_->cache, bytes, 0);
+        return device_->memory.allocate(state_->cache, bytes, false);
     }
 
     /// Frees in the order of this lane's stream, whichever lane of the device allocated. Null is ignored.
@@ -105,6 +108,7 @@ public:
     template <class T>
     void take_over(buffer<T, Backend>& handed) const {
         enter(false);
+        device();
         if (handed.empty() || handed.cache_ == &state_->cache) return;
         if (&handed.cache_->owner != &device_->memory)
             throw usage_error{"the buffer is from another device or context. Copy it to a buffer of this lane."};
@@ -134,6 +138,8 @@ public:
     /// or throws `wrong_device` naming the one that is not. Takes pointers, buffers, streams and cuBLAS handles.
     template <class... Arguments>
     void check(const Arguments&... arguments) const {
+        require_own_thread();
+        device_->require_no_reset();
         detail::check_thread(device());
         detail::check_stream(device(), state_->cache.stream, "the lane's stream");
         for (const auto& stored : state_->handles) stored->check();
@@ -164,23 +170,41 @@ private:
         std::swap(previous_, other.previous_);
     }
 
+    [[nodiscard]] bool has_device_to_restore() const {
+        return previous_ != typename Backend::binding{} && thread_ == detail::this_thread() &&
+               !device_->memory.fork.in_child();
+    }
+
+    /// In `lane = gpu.acquire()` the older lane goes first, and must not take the thread off the newer one's device.
+    void take_over_restoring(lane& replaced) noexcept {
+        detail::attempt([&] {
+            if (device().runtime.current() == device().binding) previous_ = std::exchange(replaced.previous_, {});
+        });
+    }
+
     const detail::opened_device<Backend>& device() const {
         if (state_ == nullptr) throw usage_error{"the lane is empty or was moved from. Get one from the context."};
         device_->memory.fork.require_parent();
         return device_->memory.device;
     }
 
-    /// One comparison for a scoped lane on its own thread. `for_launch` is for what work is launched with.
-    void enter(bool for_launch) const {
-        if (unchecked_thread_ != detail::this_thread()) [[unlikely]]
-            enter_slowly(for_launch);
-    }
-    [[gnu::noinline]] void enter_slowly(bool for_launch) const {
-        const detail::opened_device<Backend>& opened = device();
+    void require_own_thread() const {
+        device();
         if (thread_ != 0 && thread_ != detail::this_thread())
             throw usage_error{"this lane was acquired by another thread. Call acquire() on each thread, or use "
                               "make_lane() for a lane that moves between threads."};
-        if (thread_ == 0 && for_launch) opened.bind();
+    }
+
+    /// No call for a scoped lane on its own thread. `for_launch` is for what work is launched with; the rest goes
+    /// through the pool or `device()`, which look for a fork themselves. A child's thread keeps its parent's name.
+    void enter(bool for_launch) const {
+        if (unchecked_thread_ != detail::this_thread() || (for_launch && device_->memory.fork.in_child())) [[unlikely]]
+            enter_slowly(for_launch);
+    }
+    [[gnu::noinline]] void enter_slowly(bool for_launch) const {
+        require_own_thread();
+        if (device_->checking) device_->require_no_reset();
+        if (thread_ == 0 && for_launch) bind();
         if (device_->checking && (thread_ != 0 || for_launch)) check();
     }
 

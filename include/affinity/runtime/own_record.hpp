@@ -3,8 +3,8 @@
 #include <affinity/backend/backend.hpp>
 #include <affinity/group/channel.hpp>
 #include <affinity/placement/budget.hpp>
+#include <affinity/runtime/rank_cpus.hpp>
 #include <affinity/system/host_memory.hpp>
-#include <affinity/system/node.hpp>
 
 // Finds out what this rank is and has, without creating a context.
 namespace AFFINITY_NAMESPACE::detail {
@@ -31,12 +31,12 @@ template <backend Backend>
     } else {
         record.hostname = host_name();
         record.boot_id = boot_id();
-        record.numa = numa_nodes_of(allowed_cpus());
+        record.numa = numa_nodes_of(rank_cpus(variables));
     }
     if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
     // Headroom for each thread needs a count: OpenMP's default.
     if (record.wishes.threads == 0 && !to_string(wishes.headroom_per_thread).empty())
-        record.wishes.threads = static_cast<int>(allowed_cpus().size());
+        record.wishes.threads = static_cast<int>(rank_cpus(variables).size());
     try {
         record.launcher = detect_launch(variables, wishes).source;
     } catch (const bad_option&) { // a group that depends on the launcher has thrown this already
@@ -73,6 +73,14 @@ template <backend Backend>
     }
 }
 
+/// A rank that sees just the devices that it needs, and may not share them, can only have been given its own.
+[[nodiscard]] inline bool must_see_only_its_own(const rank_record& own) {
+    return own.devices.size() == static_cast<std::size_t>(own.wishes.devices) &&
+           std::all_of(own.devices.begin(), own.devices.end(), [&](const device_info& device) {
+               return !own.wishes.sharing || (device.mode == compute_mode::exclusive && !device.mps);
+           });
+}
+
 /// The node as a rank that talks to nobody takes it to be: all ranks like itself. Locality is left out, since
 /// the others' is unknown and all must reach the same plan.
 [[nodiscard]] inline std::vector<rank_record> imagined_node(const rank_record& own, const launch& found,
@@ -83,16 +91,23 @@ template <backend Backend>
         record.rank = rank++;
         record.numa.clear();
         record.wishes.gpu = own_gpu_group(gpu, static_cast<std::size_t>(record.rank));
-        if (record.rank != own.rank) record.bound.clear();
+        if (record.rank == own.rank) continue;
+        record.bound.clear();
+        if (!must_see_only_its_own(own)) continue;
+        for (device_info& device : record.devices) {
+            device.uuid = fmt::format("unseen-{}.{}", record.rank, device.ordinal);
+            device.pci.clear();
+        }
     }
     return node;
 }
 
-/// What would be free with all sharers' contexts alive and nothing allocated, from a reading at an unknown moment:
-/// the others may have no context yet, or may have filled their shares.
-[[nodiscard]] constexpr std::size_t estimated_free_bytes(std::size_t total, std::size_t free_now, int sharers) {
+/// What would be free with all sharers' contexts alive and each holding what this rank does, from a reading at an
+/// unknown moment: the others may have no context yet, or may have filled their shares.
+[[nodiscard]] inline std::size_t estimated_free_bytes(const device_info& read, int sharers) {
     const auto count = static_cast<std::size_t>(sharers);
-    return std::min(minus_or_zero(total, count * assumed_context_bytes), count * free_now);
+    return std::min(minus_or_zero(read.total_bytes, count * (assumed_context_bytes + read.held_bytes)),
+                    count * read.free_bytes.value_or(read.total_bytes));
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -7,6 +7,7 @@
 #include <affinity/runtime/own_record.hpp>
 
 #include <cstdio>
+#include <exception>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -26,6 +27,14 @@ template <backend Backend>
 class startup {
 public:
     startup(channel& link, Backend& runtime, survey& known) : ranks_{link}, runtime_{runtime}, known_{known} {}
+    startup(const startup&) = delete;
+    startup& operator=(const startup&) = delete;
+
+    /// A start that fails puts the thread back on the device that it had, if any.
+    ~startup() {
+        if (std::uncaught_exceptions() > exceptions_ && before_ != typename Backend::binding{})
+            attempt([&] { runtime_.make_current(before_); });
+    }
 
     /// Discovers, exchanges and places. Gives whether every node of the job has a valid placement.
     [[nodiscard]] bool place(const options& given) {
@@ -53,6 +62,20 @@ public:
         return replan([&] {
             known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
         });
+    }
+
+    /// Makes this rank's contexts, on its chosen devices only, and leaves the thread on its first thread's device.
+    [[nodiscard]] std::vector<opened_device<Backend>> open() {
+        std::vector<opened_device<Backend>> opened;
+        ranks_.run([&] {
+            const rank_plan& mine = known_.mine();
+            if (mine.grants.empty()) return;
+            before_ = runtime_.current();
+            for (const grant& given : mine.grants)
+                opened.push_back({runtime_, given.ordinal, runtime_.open(given.ordinal)});
+            opened[mine.thread_map.front()].bind();
+        });
+        return opened;
     }
 
     /// Joins a group with a placement that is already made, which `prepare` may update.
@@ -84,8 +107,7 @@ public:
                 const grant& given = known_.mine().grants[index];
                 device_info& entry = known_.own.devices[*entry_of(known_.own, given.ordinal)];
                 read(index, entry);
-                if (known_.own.estimated)
-                    entry.free_bytes = estimated_free_bytes(entry.total_bytes, *entry.free_bytes, given.sharers);
+                if (known_.own.estimated) entry.free_bytes = estimated_free_bytes(entry, given.sharers);
                 if (known_.plan.is_integrated(given)) known_.own.memory_limits = memory_limits_for(runtime_);
             }
         }));
@@ -186,18 +208,11 @@ private:
     agreement ranks_;
     Backend& runtime_;
     survey& known_;
+    typename Backend::binding before_{};
+    const int exceptions_ = std::uncaught_exceptions();
     int neighbours_ = 0;
     std::array<std::int64_t, 3> first_asking_{}; ///< by `request`: the lowest rank that asks, or the channel's size
 };
-
-/// Makes this rank's contexts, on its chosen devices only, and leaves the thread on its first thread's device.
-template <backend Backend>
-[[nodiscard]] std::vector<opened_device<Backend>> open_devices(const Backend& runtime, const rank_plan& plan) {
-    std::vector<opened_device<Backend>> opened;
-    for (const grant& given : plan.grants) opened.push_back({runtime, given.ordinal, runtime.open(given.ordinal)});
-    if (!opened.empty()) opened[plan.thread_map.front()].bind();
-    return opened;
-}
 
 template <backend Backend>
 void read_free_memory(const opened_device<Backend>& device, device_info& entry) {
@@ -207,12 +222,17 @@ void read_free_memory(const opened_device<Backend>& device, device_info& entry) 
 
 /// All of start-up short of pools and lanes. Gives the rank's devices: none if some node's placement is impossible.
 template <backend Backend>
-[[nodiscard]] std::vector<opened_device<Backend>> start(startup<Backend>& steps, const Backend& runtime,
-                                                        const survey& known, const options& given) {
+[[nodiscard]] std::vector<opened_device<Backend>> start(startup<Backend>& steps, const Backend& /*runtime*/,
+                                                        const survey& /*known*/, const options& given) {
     std::vector<opened_device<Backend>> opened;
     if (steps.place(given)) {
-        steps.together([&] { opened = open_devices(runtime, known.mine()); });
-        steps.measure([&](std::size_t index, device_info& entry) { read_free_memory(opened[index], entry); });
+        try {
+            opened = steps.open();
+            steps.measure([&](std::size_t index, device_info& entry) { read_free_memory(opened[index], entry); });
+        } catch (const backend_error&) { // thrown on all ranks, as when a device is busy
+            attempt([&] { steps.publish(); });
+            throw;
+        }
     }
     steps.publish();
     return opened;
