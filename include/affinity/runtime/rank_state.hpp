@@ -16,7 +16,7 @@ public:
     rank_state(Group& ranks, const options& wishes, Backend given) : runtime{std::move(given)} {
         auto link = connect(ranks, wishes);
         startup steps{link, runtime, known};
-        auto opened = start(steps, runtime, known, wishes);
+        auto opened = steps.start(wishes);
         steps.require_valid();
         steps.together([&] {
             for (auto& next : opened) devices_.push_back(std::make_shared<device>(std::move(next), known.wishes));

@@ -21,6 +21,12 @@ struct survey {
     [[nodiscard]] const rank_plan& mine() const { return plan.ranks[local_rank]; }
 };
 
+template <backend Backend>
+void read_free_memory(const opened_device<Backend>& device, device_info& entry) {
+    const device_scope here{device};
+    entry.free_bytes = std::min(device.runtime.free_memory(), entry.total_bytes);
+}
+
 /// The steps of a collective call, which every rank of the channel takes together and in the same order.
 /// A failure on one rank throws on all; a plan with errors does not, until `require_valid`.
 template <backend Backend>
@@ -36,45 +42,19 @@ public:
             attempt([&] { runtime_.make_current(before_); });
     }
 
-    /// Discovers, exchanges and places. Gives whether every node of the job has a valid placement.
-    [[nodiscard]] bool place(const options& given) {
-        channel& link = ranks_.link;
-        std::string warnings;
-        std::uint64_t node_hash = 0;
-        const auto vote = [&](bool wanted) { return wanted ? link.rank() : link.size(); };
-        ranks_.run(
-            [&] {
-                name_host();
-                const environment variables = environment::of_process();
-                known_.wishes = resolved(given, variables);
-                known_.own = describe_host(runtime_, known_.wishes, link.member, variables);
-                list_devices(runtime_, known_.own);
-                node_hash = stable_hash(node_key(known_.own));
-                warnings = unknown_variable_warnings(variables);
-                first_asking_ = {vote(!warnings.empty()), vote(known_.wishes.report),
-                                 vote(!known_.wishes.snapshot.empty())};
-            },
-            first_asking_);
-        if (first_asking_[warn] == link.rank()) std::fputs(warnings.c_str(), stderr);
-        // Ranks outside the channel, on other nodes, are taken to want a device.
-        const int follower = link.member.job_rank - link.count_before(known_.own.wishes.devices == 0);
-        neighbours_ = link.find_neighbours(node_hash);
-        return replan([&] {
-            known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
-        });
-    }
-
-    /// Makes this rank's contexts, on its chosen devices only, and leaves the thread on its first thread's device.
-    [[nodiscard]] std::vector<opened_device<Backend>> open() {
+    /// All of start-up short of pools and lanes. Gives the rank's devices: none if some node's placement is impossible.
+    [[nodiscard]] std::vector<opened_device<Backend>> start(const options& given) {
         std::vector<opened_device<Backend>> opened;
-        ranks_.run([&] {
-            const rank_plan& mine = known_.mine();
-            if (mine.grants.empty()) return;
-            before_ = runtime_.current();
-            for (const grant& given : mine.grants)
-                opened.push_back({runtime_, given.ordinal, runtime_.open(given.ordinal)});
-            opened[mine.thread_map.front()].bind();
-        });
+        if (place(given)) {
+            try {
+                opened = open();
+                measure([&](std::size_t index, device_info& entry) { read_free_memory(opened[index], entry); });
+            } catch (const backend_error&) { // thrown on all ranks, as when a device is busy
+                attempt([&] { publish(); });
+                throw;
+            }
+        }
+        publish();
         return opened;
     }
 
@@ -128,19 +108,6 @@ public:
         });
     }
 
-    /// Prints the map and saves the snapshot, if any rank asked. A job that cannot start needs them most.
-    void publish() {
-        const bool speaks = !known_.own.estimated || known_.local_rank == 0;
-        if (first_asking_[save] < ranks_.link.size())
-            gather(static_cast<int>(first_asking_[save]), [&](const snapshot& job) {
-                if (speaks) write_file(file_for_node(known_.wishes.snapshot), snapshot_json(job));
-            });
-        if (first_asking_[print] < ranks_.link.size())
-            gather(static_cast<int>(first_asking_[print]), [&](snapshot job) {
-                if (speaks) std::fputs(report_text(plan_job(std::move(job))).c_str(), stderr);
-            });
-    }
-
     /// Where each node of a job gathers for itself, each writes a file of its own.
     [[nodiscard]] std::string file_for_node(const std::string& path) const {
         return ranks_.link.member.whole_job ? path : fmt::format("{}.from-rank-{}", path, known_.plan.records[0].rank);
@@ -159,6 +126,61 @@ public:
 
 private:
     enum request : std::size_t { warn, print, save };
+
+    /// Discovers, exchanges and places. Gives whether every node of the job has a valid placement.
+    [[nodiscard]] bool place(const options& given) {
+        channel& link = ranks_.link;
+        std::string warnings;
+        std::uint64_t node_hash = 0;
+        const auto vote = [&](bool wanted) { return wanted ? link.rank() : link.size(); };
+        ranks_.run(
+            [&] {
+                name_host();
+                const environment variables = environment::of_process();
+                known_.wishes = resolved(given, variables);
+                known_.own = describe_host(runtime_, known_.wishes, link.member, variables);
+                list_devices(runtime_, known_.own);
+                node_hash = stable_hash(node_key(known_.own));
+                warnings = unknown_variable_warnings(variables);
+                first_asking_ = {vote(!warnings.empty()), vote(known_.wishes.report),
+                                 vote(!known_.wishes.snapshot.empty())};
+            },
+            first_asking_);
+        if (first_asking_[warn] == link.rank()) std::fputs(warnings.c_str(), stderr);
+        // Ranks outside the channel, on other nodes, are taken to want a device.
+        const int follower = link.member.job_rank - link.count_before(known_.own.wishes.devices == 0);
+        neighbours_ = link.find_neighbours(node_hash);
+        return replan([&] {
+            known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
+        });
+    }
+
+    /// Makes this rank's contexts, on its chosen devices only, and leaves the thread on its first thread's device.
+    [[nodiscard]] std::vector<opened_device<Backend>> open() {
+        std::vector<opened_device<Backend>> opened;
+        ranks_.run([&] {
+            const rank_plan& mine = known_.mine();
+            if (mine.grants.empty()) return;
+            before_ = runtime_.current();
+            for (const grant& given : mine.grants)
+                opened.push_back({runtime_, given.ordinal, runtime_.open(given.ordinal)});
+            opened[mine.thread_map.front()].bind();
+        });
+        return opened;
+    }
+
+    /// Prints the map and saves the snapshot, if any rank asked. A job that cannot start needs them most.
+    void publish() {
+        const bool speaks = !known_.own.estimated || known_.local_rank == 0;
+        if (first_asking_[save] < ranks_.link.size())
+            gather(static_cast<int>(first_asking_[save]), [&](const snapshot& job) {
+                if (speaks) write_file(file_for_node(known_.wishes.snapshot), snapshot_json(job));
+            });
+        if (first_asking_[print] < ranks_.link.size())
+            gather(static_cast<int>(first_asking_[print]), [&](snapshot job) {
+                if (speaks) std::fputs(report_text(plan_job(std::move(job))).c_str(), stderr);
+            });
+    }
 
     void name_host() {
         if constexpr (plays_node<Backend>) ranks_.name_host(runtime_.record().hostname);
@@ -215,27 +237,8 @@ private:
 };
 
 template <backend Backend>
-void read_free_memory(const opened_device<Backend>& device, device_info& entry) {
-    const device_scope here{device};
-    entry.free_bytes = std::min(device.runtime.free_memory(), entry.total_bytes);
-}
-
-/// All of start-up short of pools and lanes. Gives the rank's devices: none if some node's placement is impossible.
-template <backend Backend>
-[[nodiscard]] std::vector<opened_device<Backend>> start(startup<Backend>& steps, const Backend& /*runtime*/,
-                                                        const survey& /*known*/, const options& given) {
-    std::vector<opened_device<Backend>> opened;
-    if (steps.place(given)) {
-        try {
-            opened = steps.open();
-            steps.measure([&](std::size_t index, device_info& entry) { read_free_memory(opened[index], entry); });
-        } catch (const backend_error&) { // thrown on all ranks, as when a device is busy
-            attempt([&] { steps.publish(); });
-            throw;
-        }
-    }
-    steps.publish();
-    return opened;
+[[nodiscard]] auto start(startup<Backend>& steps, const Backend&, const survey&, const options& given) {
+    return steps.start(given);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
