@@ -13,7 +13,7 @@ std::vector<exported> place_rank(channel& link, Backend& runtime, const options&
                                  const environment& variables) {
     survey known;
     startup steps{link, runtime, known};
-    const auto opened = start(steps, runtime, known, wishes);
+    const auto opened = steps.start(wishes);
     steps.together([&] {
         for (const opened_device<Backend>& device : opened) {
             device.bind();

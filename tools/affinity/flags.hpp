@@ -26,7 +26,9 @@ void set_path(invocation& call, std::string_view text) {
 
 template <auto Field, auto Read>
 void set_what_if(invocation& call, std::string_view text) {
-    (call.imagined ? *call.imagined : call.imagined.emplace()).*Field = Read(trimmed(text));
+    what_if shape = call.imagined.value_or(what_if{});
+    shape.*Field = Read(trimmed(text));
+    call.imagined = shape;
 }
 
 [[nodiscard]] inline std::size_t read_gpu_memory(std::string_view text) {

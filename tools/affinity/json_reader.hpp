@@ -3,6 +3,7 @@
 #include "encoding.hpp"
 
 #include <array>
+#include <cstring>
 
 namespace affinity::command {
 
@@ -20,17 +21,16 @@ public:
     /// The kind of the next value, which then is the one that errors point at.
     [[nodiscard]] kind next() {
         const char first = skip_space();
+        if (first == '"') return kind::string;
+        if (is_digit(first) || first == '-') return kind::number;
         switch (first) {
         case '{': return kind::object;
         case '[': return kind::array;
-        case '"': return kind::string;
         case 't':
         case 'f': return kind::boolean;
         case 'n': return kind::null;
-        default: break;
+        default: unexpected("a value");
         }
-        if (first != '-' && !is_digit(first)) unexpected("a value");
-        return kind::number;
     }
 
     /// Calls `member(key)`, which must read or skip one value, for each member.
@@ -166,10 +166,12 @@ private:
     }
 
     void require(kind wanted) {
-        static constexpr std::array names{"an object", "a list", "a string", "a number", "true or false", "null"};
-        if (const kind found = next(); found != wanted)
-            fail(fmt::format("expected {}, but found {}.", names.at(static_cast<std::size_t>(wanted)),
-                             names.at(static_cast<std::size_t>(found))));
+        if (const kind found = next(); found != wanted) refuse_kind(wanted, found);
+    }
+    [[noreturn]] void refuse_kind(kind wanted, kind found) const {
+        constexpr std::array names{"an object", "a list", "a string", "a number", "true or false", "null"};
+        fail(fmt::format("expected {}, but found {}.", names.at(static_cast<std::size_t>(wanted)),
+                         names.at(static_cast<std::size_t>(found))));
     }
 
     template <class Item>
@@ -201,9 +203,20 @@ private:
         at_ += expected.size();
     }
 
+    /// Whether none of eight bytes is a quote, a backslash or a control. Most of a snapshot is in strings.
+    [[nodiscard]] static bool are_eight_plain(const char* bytes) {
+        constexpr std::uint64_t each = 0x0101010101010101;
+        std::uint64_t word = 0;
+        std::memcpy(&word, bytes, sizeof word);
+        const auto below = [](std::uint64_t values, unsigned limit) { return (values - each * limit) & ~values; };
+        return ((below(word ^ each * '"', 1) | below(word ^ each * '\\', 1) | below(word, 0x20)) & each * 0x80) == 0;
+    }
+
     /// Moves past the characters from `start` that stand for themselves.
     std::string_view plain_run(std::size_t start) {
         std::size_t end = start;
+        while (text_.size() - end >= sizeof(std::uint64_t) && are_eight_plain(text_.data() + end))
+            end += sizeof(std::uint64_t);
         for (; end < text_.size(); ++end)
             if (const auto byte = static_cast<unsigned char>(text_[end]); byte == '"' || byte == '\\' || byte < 0x20)
                 break;

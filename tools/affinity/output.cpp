@@ -3,16 +3,19 @@
 #include "plan_json.hpp"
 #include "plan_svg.hpp"
 
-#include <affinity/system/environment.hpp>
 #include <affinity/system/file.hpp>
+#include <affinity/system/launcher.hpp>
 
 #include <cstdio>
 
 namespace affinity::command {
 namespace {
 
+/// A launcher may give its ranks a terminal even where its own output goes to a file.
 bool wants_colour() {
     const auto variables = environment::of_process();
+    for (const launcher& row : launchers)
+        if (variables.has(row.local_rank) && row.key != "slurm") return false;
     return ::isatty(STDOUT_FILENO) != 0 && variables.find("NO_COLOR").value_or("").empty() &&
            variables.find("TERM") != "dumb";
 }

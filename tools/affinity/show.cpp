@@ -18,7 +18,7 @@ template <backend Backend>
 exit_status show_map(channel& link, Backend& runtime, const options& wishes, const invocation& call) {
     survey known;
     startup steps{link, runtime, known};
-    const auto opened = start(steps, runtime, known, wishes);
+    const auto opened = steps.start(wishes);
     std::array<std::int64_t, 1> negated_status{};
     steps.gather(0, [&](snapshot job) {
         negated_status[0] = -present(plan_job(std::move(job)), call, steps.file_for_node(""));

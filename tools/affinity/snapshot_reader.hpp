@@ -200,10 +200,12 @@ private:
             if (!known) json_.skip();
         });
         std::size_t index = 0;
+        std::string_view missing;
         for_each_field(record, [&](std::string_view name, const auto& /*field*/) {
-            if (!given[index++] && is_required(name))
-                json_.fail_at(start, fmt::format("the required key \"{}\" is missing or null. Add it.", name));
+            if (!given[index++] && missing.empty() && is_required(name)) missing = name;
         });
+        if (!missing.empty())
+            json_.fail_at(start, fmt::format("the required key \"{}\" is missing or null. Add it.", missing));
         settle(record, start);
     }
 

@@ -40,9 +40,10 @@ inline constexpr std::size_t largest_size = std::size_t{1} << 48U;
     return left > right ? left - right : 0;
 }
 
-/// `bytes * part / whole`, rounded down.
+/// `bytes * part / whole`, rounded down. The nudge, under a byte at any size, keeps 0.7 of 10 GiB from falling just
+/// short of 7 GiB and so losing a whole unit of budget.
 [[nodiscard]] inline std::size_t scaled(std::size_t bytes, double part, double whole = 1) {
-    return static_cast<std::size_t>(static_cast<long double>(bytes) * part / whole);
+    return static_cast<std::size_t>(static_cast<long double>(bytes) * part / whole * (1 + 0x1p-51L));
 }
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".

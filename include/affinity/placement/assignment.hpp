@@ -29,6 +29,9 @@ public:
     assignment(std::span<const request> requests, std::vector<std::size_t> capacities)
         : capacities_{std::move(capacities)}, sink_{capacities_.size()}, users_(sink_),
           vertices_(sink_ + 1 + requests.size()) {
+        std::size_t edge_count = 0;
+        for (const request& next : requests) edge_count += next.candidates.size();
+        edges_.reserve(edge_count);
         for (std::size_t rank = 0; rank < requests.size(); ++rank) {
             first_edge_.push_back(edges_.size());
             for (const candidate& next : requests[rank].candidates)

@@ -23,12 +23,13 @@ struct claim {
 /// Lowers each claim's share to its weighted part of one memory. A rank that holds more than its part cannot be
 /// made to give it up, so the others then divide what is really free.
 inline void divide(std::span<const claim> claims, std::size_t free_bytes) {
-    double weights = 0;
+    long double exact_weights = 0;
     std::size_t whole = free_bytes;
     for (const claim& next : claims) {
-        weights += next.weight;
+        exact_weights += next.weight;
         whole += next.held;
     }
+    const auto weights = static_cast<double>(exact_weights);
     std::size_t missing = 0;
     for (const claim& next : claims) missing += minus_or_zero(scaled(whole, next.weight, weights), next.held);
     for (const claim& next : claims) {

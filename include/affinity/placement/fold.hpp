@@ -7,23 +7,42 @@ namespace AFFINITY_NAMESPACE::detail {
 
 inline constexpr std::size_t most_layouts = 12;
 
+/// Whether two nodes of one shape have budgets within 2% of each other. Free memory is never quite the same.
+[[nodiscard]] inline bool has_like_budgets(const node_plan& left, const node_plan& right) {
+    for (std::size_t rank = 0; rank < left.ranks.size(); ++rank) {
+        for (std::size_t index = 0; index < left.ranks[rank].grants.size(); ++index) {
+            const auto [less, more] =
+                std::minmax(left.ranks[rank].grants[index].budget_bytes, right.ranks[rank].grants[index].budget_bytes);
+            if (more - less > more / 50) return false;
+        }
+    }
+    return true;
+}
+
 /// Nodes whose tables would differ only in names, rank numbers and device identities: their positions in the plan.
 [[nodiscard]] inline std::vector<std::vector<std::size_t>> alike_nodes(const job_plan& plan) {
     std::vector<std::vector<std::size_t>> layouts;
-    std::map<std::string, std::size_t> positions;
+    std::map<std::string, std::vector<std::size_t>> of_shape;
     for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
         const node_plan& node = plan.nodes[index];
         std::string shape = std::to_string(node.hardware.devices.size());
         for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
             shape += ';' + std::to_string(node.records[rank].devices.size());
             for (const grant& given : node.ranks[rank].grants)
-                shape += fmt::format(",{} {} {} {} {}", given.ordinal, given.device, given.sharers,
-                                     format_bytes(given.budget_bytes), node.entry(rank, given).name);
+                shape += fmt::format(",{} {} {} {:x}", given.ordinal, given.device, given.sharers,
+                                     stable_hash(node.entry(rank, given).name));
         }
-        for (const finding& found : node.findings) shape += found.code;
-        const std::size_t position = positions.try_emplace(shape, layouts.size()).first->second;
-        if (position == layouts.size()) layouts.emplace_back();
-        layouts[position].push_back(index);
+        for (const finding& found : node.findings) shape += ' ' + found.code;
+        std::vector<std::size_t>& known = of_shape[shape];
+        const auto like = std::find_if(known.begin(), known.end(), [&](std::size_t layout) {
+            return has_like_budgets(plan.nodes[layouts[layout].front()], node);
+        });
+        if (like != known.end()) {
+            layouts[*like].push_back(index);
+            continue;
+        }
+        if (known.size() < most_layouts) known.push_back(layouts.size()); // no more could be shown
+        layouts.push_back({index});
     }
     return layouts;
 }

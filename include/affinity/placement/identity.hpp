@@ -3,6 +3,7 @@
 #include <affinity/placement/snapshot.hpp>
 
 #include <map>
+#include <tuple>
 #include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -37,9 +38,8 @@ struct device_key {
 /// The entries of all ranks that have one key.
 struct lookalikes {
     std::vector<std::size_t> devices{}; ///< by position among a rank's entries
+    std::vector<std::size_t> ranks{};   ///< ascending
     std::size_t entries = 0;
-    std::size_t ranks = 0;
-    std::size_t latest_rank = SIZE_MAX;
     std::size_t entries_of_latest_rank = 0;
 };
 
@@ -68,24 +68,78 @@ inline void merge_entry(physical_device& device, const device_info& entry) {
     device.integrated |= entry.integrated;
 }
 
+/// The keys that a node's entries spell, each read once however many ranks repeat it.
+struct spelt_keys {
+    std::vector<device_key> keys{};
+    std::vector<std::size_t> of_entry{}; ///< for all ranks' entries in a row
+};
+
+[[nodiscard]] inline spelt_keys keys_of(std::span<const rank_record> node) {
+    spelt_keys spelt;
+    std::map<std::tuple<std::string_view, std::string_view, int>, std::size_t> positions;
+    for (const rank_record& record : node) {
+        for (const device_info& entry : record.devices) {
+            const int partition = entry.partition.value_or(0);
+            const auto found = positions.try_emplace({entry.pci, entry.uuid, partition}, spelt.keys.size());
+            if (found.second) spelt.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
+            spelt.of_entry.push_back(found.first->second);
+        }
+    }
+    complete_keys(spelt.keys);
+    return spelt;
+}
+
+/// Keys that differ only in what one of them does not know may be one device, unless some rank lists both.
+/// They get one memory, which is the safe mistake.
+inline void join_indistinct(const std::map<device_key, lookalikes>& by_key, std::vector<physical_device>& devices) {
+    const auto known = [](const device_key& key) { return (key.uuid.empty() ? 0 : 2) + (key.pci.empty() ? 0 : 1); };
+    const auto fit = [](const std::string& left, const std::string& right) {
+        return left.empty() || right.empty() || left == right;
+    };
+    const auto root = [&](std::size_t device) {
+        while (devices[device].memory != device)
+            device = devices[device].memory = devices[devices[device].memory].memory;
+        return device;
+    };
+    int most_known = 0;
+    for (const auto& next : by_key) most_known = std::max(most_known, known(next.first));
+    for (const auto& [vague, some] : by_key) {
+        if (known(vague) == most_known) continue;
+        for (const auto& [key, others] : by_key) {
+            if (known(key) <= known(vague) || key.partition != vague.partition || !fit(key.uuid, vague.uuid) ||
+                !fit(key.pci, vague.pci) ||
+                std::find_first_of(some.ranks.begin(), some.ranks.end(), others.ranks.begin(), others.ranks.end()) !=
+                    some.ranks.end())
+                continue;
+            for (const lookalikes* side : {&some, &others}) {
+                for (const std::size_t device : side->devices) {
+                    devices[device].uncertain = true;
+                    devices[root(device)].memory = root(some.devices.front());
+                }
+            }
+        }
+    }
+    for (std::size_t device = 0; device < devices.size(); ++device) devices[device].memory = root(device);
+}
+
 /// Works out which entries of a node's ranks are the same device. `node` is in rank order, each list in ordinal order.
 [[nodiscard]] inline node_devices identify(std::span<const rank_record> node) {
-    std::vector<device_key> keys;
-    for (const rank_record& record : node)
-        for (const device_info& entry : record.devices)
-            keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), entry.partition.value_or(0)});
-    complete_keys(keys);
+    spelt_keys spelt = keys_of(node);
+    std::map<device_key, lookalikes> by_key;
+    std::vector<lookalikes*> of_key;
+    for (device_key& key : spelt.keys) of_key.push_back(&by_key[std::move(key)]);
 
     node_devices result;
-    std::map<device_key, lookalikes> by_key;
-    auto key = keys.begin();
+    result.of_entry.resize(node.size());
+    auto key = spelt.of_entry.begin();
     for (std::size_t rank = 0; rank < node.size(); ++rank) {
-        std::vector<std::size_t>& of_entry = result.of_entry.emplace_back();
+        std::vector<std::size_t>& of_entry = result.of_entry[rank];
+        of_entry.reserve(node[rank].devices.size());
         for (const device_info& entry : node[rank].devices) {
-            lookalikes& alike = by_key[std::move(*key++)];
-            if (std::exchange(alike.latest_rank, rank) != rank) {
+            lookalikes& alike = *of_key[*key++];
+            if (alike.ranks.empty() || alike.ranks.back() != rank) {
                 alike.entries_of_latest_rank = 0;
-                ++alike.ranks;
+                alike.ranks.push_back(rank);
             }
             ++alike.entries;
             // Two entries of one rank are always two devices.
@@ -100,12 +154,13 @@ inline void merge_entry(physical_device& device, const device_info& entry) {
     }
     for (const auto& [identity, alike] : by_key) {
         const bool nameless = identity.uuid.empty() && identity.pci.empty();
-        const bool equally_many = alike.entries == alike.ranks * alike.devices.size();
+        const bool equally_many = alike.entries == alike.ranks.size() * alike.devices.size();
         for (const std::size_t device : alike.devices) {
-            result.devices[device].uncertain = alike.devices.size() > 1 || (nameless && alike.ranks > 1);
+            result.devices[device].uncertain = alike.devices.size() > 1 || (nameless && alike.ranks.size() > 1);
             if (!equally_many) result.devices[device].memory = alike.devices.front();
         }
     }
+    join_indistinct(by_key, result.devices);
     return result;
 }
 

@@ -56,6 +56,8 @@ request_of(node_plan& plan, std::size_t rank, std::span<const std::size_t> viewe
     assignment::request request;
     if (record.wishes.devices == 0) return request;
     const std::vector<int> fixed = record.bound.empty() ? ordinals_by_thread(record) : record.bound;
+    request.candidates.reserve(record.devices.size());
+    entries.reserve(record.devices.size());
     for (std::size_t entry = 0; entry < record.devices.size(); ++entry) {
         const std::size_t device = plan.hardware.of_entry[rank][entry];
         const bool allowed =
@@ -101,9 +103,12 @@ inline void note_conflict(node_plan& plan, std::span<const assignment::request> 
     const std::string problem = wanted > usable ? fmt::format("the node's ranks need {} between them and can use {}",
                                                               counted(wanted, "GPU"), usable)
                                                 : "every GPU that this rank can use is needed by another rank";
-    const std::string fix = wanted > usable ? fmt::format("Start at most {} per node (Slurm: --ntasks-per-node={})",
-                                                          counted(usable, "GPU rank"), usable)
-                                            : "Let every rank see all GPUs (Slurm: --gpu-bind=none)";
+    const bool chosen = !ordinals_by_thread(plan.records[unserved]).empty();
+    const std::size_t fitting = usable / requests[unserved].wants;
+    const std::string fix = chosen ? "Give each rank GPUs of its own in --gpu (AFFINITY_GPU), or leave it empty"
+                            : wanted > usable ? fmt::format("Start at most {} per node (Slurm: --ntasks-per-node={})",
+                                                            counted(fitting, "GPU rank"), fitting)
+                                              : "Let every rank see all GPUs (Slurm: --gpu-bind=none)";
     const int rank = plan.records[unserved].rank;
     if (plan.rules().sharing) {
         plan.note(rank, "exclusive_conflict", severity::error,
@@ -134,6 +139,17 @@ inline void count_sharers(node_plan& plan) {
                 ++sharers[memory];
     for (rank_plan& rank : plan.ranks)
         for (grant& given : rank.grants) given.sharers = sharers[plan.device(given).memory];
+}
+
+/// Devices that cannot be told apart may be shared although each has one rank.
+inline void refuse_possible_sharing(node_plan& plan) {
+    for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
+        for (const grant& given : plan.ranks[rank].grants)
+            if (given.sharers > 1)
+                plan.note(plan.records[rank].rank, "sharing_forbidden", severity::error,
+                          "the ranks' GPUs cannot be told apart, so they may be shared, and the option sharing is off.",
+                          "Let every rank see all GPUs (Slurm: --gpu-bind=none), or set AFFINITY_SHARING=1.");
+    if (plan.first_error() != nullptr) plan.ranks.assign(plan.ranks.size(), {});
 }
 
 /// Gives each rank devices from its own visible set: balanced first, nearest second, lowest ordinals last.
@@ -174,6 +190,7 @@ inline void count_sharers(node_plan& plan) {
         plan.ranks[rank].thread_map = map_threads(plan.records[rank], grants);
     }
     count_sharers(plan);
+    if (!plan.rules().sharing) refuse_possible_sharing(plan);
     return plan;
 }
 

@@ -29,9 +29,11 @@ struct job_plan {
 
 template <class T>
 void sort_by(std::vector<T>& items, int T::*key) {
+    if (std::is_sorted(items.begin(), items.end(),
+                       [&](const T& left, const T& right) { return left.*key < right.*key; }))
+        return;
     std::vector<int> keys;
     for (const T& item : items) keys.push_back(item.*key);
-    if (std::is_sorted(keys.begin(), keys.end())) return;
     std::vector<T> sorted;
     sorted.reserve(items.size());
     for (const std::size_t position : ascending_order(keys)) sorted.push_back(std::move(items[position]));
@@ -79,18 +81,22 @@ void sort_by(std::vector<T>& items, int T::*key) {
 [[nodiscard]] inline job_plan plan_job(snapshot job) {
     sort_by(job.ranks, &rank_record::rank);
     std::map<std::string, std::size_t> positions;
-    std::vector<std::vector<rank_record>> records;
+    std::vector<std::vector<rank_record*>> members;
     std::size_t follower = 0;
     for (rank_record& record : job.ranks) {
         if (record.wishes.devices > 0) record.wishes.gpu = own_gpu_group(record.wishes.gpu, follower++);
-        const std::size_t position = positions.try_emplace(node_key(record), records.size()).first->second;
-        if (position == records.size()) records.emplace_back();
-        records[position].push_back(std::move(record));
+        const std::size_t position = positions.try_emplace(node_key(record), members.size()).first->second;
+        if (position == members.size()) members.emplace_back();
+        members[position].push_back(&record);
     }
-    job = {};
     std::vector<node_plan> nodes;
-    nodes.reserve(records.size());
-    for (std::vector<rank_record>& node : records) nodes.push_back(plan_node(std::move(node)));
+    nodes.reserve(members.size());
+    for (const std::vector<rank_record*>& node : members) {
+        std::vector<rank_record> records;
+        records.reserve(node.size());
+        for (rank_record* record : node) records.push_back(std::move(*record));
+        nodes.push_back(plan_node(std::move(records)));
+    }
     return combine(std::move(nodes));
 }
 
