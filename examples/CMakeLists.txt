@@ -12,4 +12,5 @@ endif()
 affinity_program(matrix_product SOURCES matrix_product.cpp LINK affinity::mpi OpenMP::OpenMP_CXX ${vendor})
 affinity_test(example.matrix_product RANKS 4 ENVIRONMENT OMP_NUM_THREADS=4 COMMAND matrix_product)
 
-include(stencil.cmake OPTIONAL)
+affinity_program(stencil SOURCES stencil.cpp LINK affinity::mpi ${vendor})
+affinity_test(example.stencil RANKS 3 COMMAND stencil)

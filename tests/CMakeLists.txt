@@ -7,7 +7,5 @@ set(AFFINITY_TEST_FOLDERS
     compatibility benchmarks
     CACHE STRING "The folders of tests/ to build")
 foreach(folder IN LISTS AFFINITY_TEST_FOLDERS)
-    if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-        add_subdirectory(${folder})
-    endif()
+    add_subdirectory(${folder})
 endforeach()

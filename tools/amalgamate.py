@@ -82,10 +82,9 @@ def generate(include_dir: Path) -> dict[str, str]:
     joiner = Joiner(include_dir)
     needs = "Linux, C++20 and the headers of fmt 9 or later; C and older C++ get the C interface"
     files = {"all.hpp": as_text(preamble(version, needs) + joiner.join("affinity/all.hpp"))}
-    if (include_dir / "affinity/transfers.hpp").exists():
-        in_cxx20 = joiner.written["affinity/runtime/device_context.hpp"][0]
-        lines = ['#include "all.hpp"', *joiner.join("affinity/transfers.hpp", in_cxx20)]
-        files["transfers.hpp"] = as_text(preamble(version, "C++20, MPI, and all.hpp beside it") + lines)
+    in_cxx20 = joiner.written["affinity/runtime/device_context.hpp"][0]
+    lines = ['#include "all.hpp"', *joiner.join("affinity/transfers.hpp", in_cxx20)]
+    files["transfers.hpp"] = as_text(preamble(version, "C++20, MPI, and all.hpp beside it") + lines)
     return files
 
 

@@ -18,7 +18,6 @@ if(TARGET rmm::rmm)
 endif()
 
 # PyTorch's own CMake package changes global flags, so its folder is asked of Python.
-find_package(Python3 QUIET COMPONENTS Interpreter)
 execute_process(COMMAND ${Python3_EXECUTABLE} -c
                 "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
                 OUTPUT_VARIABLE torch OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)

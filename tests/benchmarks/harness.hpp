@@ -41,8 +41,8 @@ public:
 
 protected:
     cublasHandle_t handle() {
-        if (handle_ == nullptr &&
-            (cublasCreate(&handle_) != CUBLAS_STATUS_SUCCESS || cublasSetStream(handle_, stream_) != CUBLAS_STATUS_SUCCESS))
+        if (handle_ == nullptr && (cublasCreate(&handle_) != CUBLAS_STATUS_SUCCESS ||
+                                   cublasSetStream(handle_, stream_) != CUBLAS_STATUS_SUCCESS))
             throw std::runtime_error{"no cuBLAS handle"};
         return handle_;
     }
@@ -90,14 +90,16 @@ public:
         operation next = advance();
         for (; next.bytes == 0; next = advance()) free(std::exchange(slots_[next.slot], {}));
         slots_[next.slot] = allocate(next.bytes);
-        if constexpr (Kind == pattern::touch) must(cudaMemsetAsync(slots_[next.slot].pointer, 1, 256, worker_.stream()));
+        if constexpr (Kind == pattern::touch)
+            must(cudaMemsetAsync(slots_[next.slot].pointer, 1, 256, worker_.stream()));
         return 1;
     }
 
     /// Frees what the previous thread has sent, but for `kept` blocks.
     void receive(std::size_t kept) {
         const std::size_t sent = previous_.sent.load(std::memory_order_acquire);
-        for (std::size_t taken = previous_.taken; sent - taken > kept; previous_.taken.store(taken, std::memory_order_release))
+        for (std::size_t taken = previous_.taken; sent - taken > kept;
+             previous_.taken.store(taken, std::memory_order_release))
             free(previous_.blocks[taken++ % mailbox::capacity]);
     }
 
@@ -177,7 +179,8 @@ result run_pattern(const job& work) {
         if (Kind == pattern::replay || Kind == pattern::touch) own.begin();
         if (Kind == pattern::application) own.template step<Kind>(); // makes the handle, and loads the kernel
         const auto settle = [&] { must(cudaStreamSynchronize(worker.stream())); };
-        watch.time(thread, [&] { return own.template step<Kind>(); }, settle);
+        watch.time(
+            thread, [&] { return own.template step<Kind>(); }, settle);
         settle();
         all.meet();
         std::vector<double> times;

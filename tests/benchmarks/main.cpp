@@ -21,7 +21,9 @@ struct workload {
 };
 
 trace churn_of(int thread, int /*threads*/) { return churn(thread); }
-trace nearly_full_of(int thread, int threads) { return nearly_full(thread, 16384 * mib / static_cast<std::size_t>(threads)); }
+trace nearly_full_of(int thread, int threads) {
+    return nearly_full(thread, 16384 * mib / static_cast<std::size_t>(threads));
+}
 
 constexpr std::array workloads{
     workload{"churn", pattern::replay, churn_of},
@@ -97,8 +99,9 @@ double cache_miss_ns(std::size_t bytes) {
 
 void print_scaling(const contender& own) {
     constexpr std::size_t host_bytes_per_block = 160; // a block, half a hole, its bucket, and the benchmark's slot
-    fmt::print("\nChurn of blocks up to 64 KiB on one thread\n\n| live blocks | ns per step | ns per random load from as "
-               "much host memory |\n|---|---|---|\n");
+    fmt::print(
+        "\nChurn of blocks up to 64 KiB on one thread\n\n| live blocks | ns per step | ns per random load from as "
+        "much host memory |\n|---|---|---|\n");
     for (std::size_t live = 64; live <= 640'000; live *= 10)
         fmt::print("| {} | {:.0f} | {:.1f} |\n", live, own.run({.traces = {churn(0, live, 65536)}}).median_ns,
                    cache_miss_ns(live * host_bytes_per_block));
@@ -131,13 +134,15 @@ int run(std::span<const std::string_view> arguments) {
     fmt::print("\n{}\n", affinity::device_context<affinity::cuda>{affinity::single_process{}}.device());
     if (wanted("calls")) print_calls(field);
     if (wanted("speed"))
-        print_table("Median ns per step / 99th percentile / peak held over peak live", field,
-                    [](const workload& /*load*/) { return true; }, speed_cell);
+        print_table(
+            "Median ns per step / 99th percentile / peak held over peak live", field,
+            [](const workload& /*load*/) { return true; }, speed_cell);
     std::erase_if(field, [](const contender& next) { return !next.smallest_budget; });
     if (wanted("budget"))
-        print_table("Peak live memory over the smallest budget that completes", field,
-                    [](const workload& load) { return load.kind == pattern::replay || load.kind == pattern::hand_off; },
-                    budget_cell);
+        print_table(
+            "Peak live memory over the smallest budget that completes", field,
+            [](const workload& load) { return load.kind == pattern::replay || load.kind == pattern::hand_off; },
+            budget_cell);
     if (wanted("scaling")) print_scaling(own_contenders().front());
     return 0;
 }

@@ -98,7 +98,8 @@ result run_made_beforehand(const job& work) {
 
 std::vector<contender> runtime_contenders() {
     contender plain{"cudaMalloc", run_job<plain_malloc>};
-    plain.calls = {{"cudaSetDevice", [](int threads) { return time_call(threads, [] { return [] { return cudaSetDevice(0); }; }); }}};
+    plain.calls = {{"cudaSetDevice",
+                    [](int threads) { return time_call(threads, [] { return [] { return cudaSetDevice(0); }; }); }}};
     return {plain, enter<async_pool>("cudaMallocAsync"), {"made beforehand", run_made_beforehand}};
 }
 

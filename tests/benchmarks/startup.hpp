@@ -31,7 +31,8 @@ std::optional<double> time_ranks(int ranks, Start start) {
         if (::read(finished[0], &good, 1) != 1) good = 0;
     const double elapsed = (now_ns() - begin) / 1e6;
     for (const int end : {finished[0], dismissal[0], dismissal[1]}) ::close(end);
-    while (::wait(nullptr) > 0) {}
+    while (::wait(nullptr) > 0) {
+    }
     return good == 1 ? std::optional{elapsed} : std::nullopt;
 }
 

@@ -81,7 +81,8 @@ public:
         std::vector<double> means;
         for (std::size_t run = 0; run < runs; ++run) {
             tally all;
-            for (const std::vector<tally>& thread : runs_) all = {all.ns + thread[run].ns, all.steps + thread[run].steps};
+            for (const std::vector<tally>& thread : runs_)
+                all = {all.ns + thread[run].ns, all.steps + thread[run].steps};
             means.push_back(all.ns / all.steps);
         }
         return quantile(means, 0.5);

@@ -4,6 +4,7 @@
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 export AFFINITY_MEETING_DIRECTORY=$scratch
+unset CUDA_VISIBLE_DEVICES
 failures=0
 
 skip() {

@@ -1,13 +1,13 @@
 #!/bin/bash
 # torchrun_test.sh PRINT_RANK_CUDA: torchrun starts four ranks of a C++ program on one real GPU.
 set -u
+mask=${CUDA_VISIBLE_DEVICES:-0}
 # shellcheck source=tests/group/expect.sh
 source "$(dirname "$0")/expect.sh"
 program=$1
 nvidia-smi -L > /dev/null 2>&1 || skip "there is no NVIDIA GPU"
 command -v torchrun > /dev/null || skip "torchrun is not installed"
 
-mask=${CUDA_VISIBLE_DEVICES:-0}
 export CUDA_VISIBLE_DEVICES=${mask%%,*}
 four_ranks=$(printf 'rank %d of 4 on GPU 0 shared by 4\n' 0 1 2 3)
 torchrun=(torchrun --nproc-per-node 4 --master-addr 127.0.0.1 --master-port $((20000 + $$ % 9000)) --no-python)

@@ -1,6 +1,7 @@
 // Charges, handles, reservations, and taking the budget again.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 using affinity::callback_group;

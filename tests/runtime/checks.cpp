@@ -1,6 +1,7 @@
 // lane::check() and the checking mode.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 

@@ -1,6 +1,7 @@
 // Scoped and owned lanes: devices, reuse, order and lifetimes.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 

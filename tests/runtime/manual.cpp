@@ -1,6 +1,7 @@
 // The code that docs/api.md shows.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 

@@ -1,6 +1,7 @@
 // Each broken contract gets a clear error, and corrupts nothing.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 #include <sys/wait.h>
 

@@ -1,6 +1,7 @@
 // Four real MPI ranks on simulated machines. No REQUIRE: a rank that left a test early would hang the others.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 

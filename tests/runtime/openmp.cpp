@@ -1,6 +1,7 @@
 // Lanes under an OpenMP runtime. EXPECTED_OPENMP_RUNTIME names the library that must be running the teams.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 #include <dlfcn.h>
 

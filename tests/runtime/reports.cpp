@@ -1,6 +1,7 @@
 // What a context prints and saves.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 using affinity::callback_group;

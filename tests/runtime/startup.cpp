@@ -1,6 +1,7 @@
 // Which device each rank gets, and what a start that fails does.
 
-#include "assertions.hpp"
+#include "fixtures.hpp"
+#include "support/assertions.hpp"
 
 using namespace support;
 using affinity::callback_group;

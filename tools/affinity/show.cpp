@@ -5,10 +5,7 @@
 
 #if defined(AFFINITY_WITH_MPI)
 #include "mpi_session.hpp"
-#if defined(AFFINITY_CLI_TRANSFERS)
 #include "transfers_report.hpp"
-#define HAVE_TRANSFERS
-#endif
 #endif
 
 namespace affinity::command {
@@ -57,16 +54,12 @@ std::optional<exit_status> show_with_mpi(const invocation& call) {
     const mpi_group world{MPI_COMM_WORLD};
     return show_in(world, call, [&]<class Backend>(const Backend& runtime, const options& wishes) {
         if (!call.transfers) return;
-#ifdef HAVE_TRANSFERS
         for (const char* done : {"AFFINITY_REPORT", "AFFINITY_SNAPSHOT"}) ::unsetenv(done);
         const std::string text = measure_transfers(device_context<Backend>{world, wishes, runtime}, MPI_COMM_WORLD);
         auto link = connect(world, wishes);
         const bool output_is_taken = call.json || call.svg == "-" || call.save == "-";
         agreement{link}.run(
             [&] { output_is_taken ? static_cast<void>(std::fputs(text.c_str(), stderr)) : print(text); });
-#else
-        (void)runtime; (void)wishes;
-#endif
     });
 }
 #else

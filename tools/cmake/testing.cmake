@@ -1,5 +1,6 @@
 find_package(doctest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
 # Everything that links MPI, so that a build with a second MPI can build just that.
 add_custom_target(mpi_programs)

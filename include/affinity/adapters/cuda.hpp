@@ -39,6 +39,8 @@ public:
     static constexpr unsigned portable = cudaHostRegisterPortable;
 
     static constexpr auto describe = cudaGetErrorString;
+    static constexpr auto peek_error = cudaPeekAtLastError;
+    static constexpr auto take_error = cudaGetLastError;
     static constexpr auto device_count = cudaGetDeviceCount;
     static constexpr auto properties_of = cudaGetDeviceProperties;
     static constexpr auto pci_of = cudaDeviceGetPCIBusId;
@@ -67,7 +69,6 @@ public:
     static constexpr auto can_access_peer = cudaDeviceCanAccessPeer;
     static constexpr auto export_memory = cudaIpcGetMemHandle;
 
-    static void clear_error() { static_cast<void>(cudaGetLastError()); }
     static status malloc(void** pointer, std::size_t bytes) { return cudaMalloc(pointer, bytes); }
     static status copy(void* to, const void* from, std::size_t bytes, stream_type stream) {
         return cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
@@ -96,7 +97,7 @@ public:
         check(device_at_(&handle, device.ordinal), "cuDeviceGet");
         check(uuid_of_device_(&uuid, handle), "cuDeviceGetUuid");
         device.uuid = nvidia_uuid(uuid.bytes, device.name);
-        if (cudaDeviceGetAttribute(&mps, cudaDevAttrMpsEnabled, device.ordinal) != success) clear_error(); // old driver
+        forget<cuda_api>(cudaDeviceGetAttribute(&mps, cudaDevAttrMpsEnabled, device.ordinal)); // old drivers refuse
         device.mps = mps != 0;
     }
 
@@ -115,7 +116,8 @@ public:
     }
 
     [[nodiscard]] std::optional<int> device_of(stream_type stream) const {
-        const CUcontext before = current();
+        if (stream == nullptr || stream == cudaStreamLegacy || is_per_thread(stream)) return std::nullopt;
+        const binding before = current();
         CUcontext context = nullptr;
         int ordinal = 0;
         check(context_of_stream_(stream, &context), "cuStreamGetCtx");
@@ -151,12 +153,17 @@ private:
         return CUDA_SUCCESS;
     }
 
+    template <class... Arguments>
+    static CUresult not_loaded(Arguments... /*unused*/) {
+        return CUDA_ERROR_NOT_INITIALIZED;
+    }
+
     CUresult (*get_context_)(CUcontext*) = no_context;
-    CUresult (*set_context_)(CUcontext) = nullptr;
-    CUresult (*id_of_context_)(CUcontext, unsigned long long*) = nullptr;
-    CUresult (*context_of_stream_)(CUstream, CUcontext*) = nullptr;
-    CUresult (*device_at_)(CUdevice*, int) = nullptr;
-    CUresult (*uuid_of_device_)(CUuuid*, CUdevice) = nullptr;
+    CUresult (*set_context_)(CUcontext) = not_loaded;
+    CUresult (*id_of_context_)(CUcontext, unsigned long long*) = not_loaded;
+    CUresult (*context_of_stream_)(CUstream, CUcontext*) = not_loaded;
+    CUresult (*device_at_)(CUdevice*, int) = not_loaded;
+    CUresult (*uuid_of_device_)(CUuuid*, CUdevice) = not_loaded;
 };
 
 } // namespace detail

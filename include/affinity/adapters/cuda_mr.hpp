@@ -54,8 +54,8 @@ public:
 private:
     static void require_alignment(std::size_t alignment) {
         if (alignment == 0 || usual % alignment != 0)
-            throw usage_error{fmt::format("the pool cannot align to {} bytes. Ask for a power of two up to {}.",
-                                          alignment, usual)};
+            throw usage_error{
+                fmt::format("the pool cannot align to {} bytes. Ask for a power of two up to {}.", alignment, usual)};
     }
 
     const device_context<cuda>* gpu_;

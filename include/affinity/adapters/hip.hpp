@@ -5,6 +5,9 @@
 
 #include <hip/hip_runtime_api.h>
 
+#include <map>
+#include <memory>
+
 namespace AFFINITY_NAMESPACE {
 namespace detail {
 
@@ -22,21 +25,61 @@ namespace detail {
     return pci_device_id == "0x74a0" || device_name.find("MI300A") != std::string_view::npos;
 }
 
-struct hip_api {
-    static constexpr std::string_view name = "HIP";
+struct hip_errors {
+    using status = hipError_t;
     static constexpr std::string_view prefix = "hip";
+    static constexpr status success = hipSuccess;
+    static constexpr auto describe = hipGetErrorString;
+    static constexpr auto peek_error = hipPeekAtLastError;
+    static constexpr auto take_error = hipGetLastError;
+};
+
+/// One byte of a device's memory, whose loss shows a reset. HIP has no context to ask, and trying what a reset has
+/// destroyed is fatal: ROCm 7 does not validate streams, and rocBLAS aborts. Where the runtime numbers no allocations,
+/// it never sees a reset.
+class hip_reset_witness {
+public:
+    /// On the calling thread's device.
+    hip_reset_witness() {
+        check_call<hip_errors>(hipMalloc(&byte_, 1), "Malloc");
+        number_ = number();
+    }
+    hip_reset_witness(const hip_reset_witness&) = delete;
+    hip_reset_witness& operator=(const hip_reset_witness&) = delete;
+    ~hip_reset_witness() {
+        if (::getpid() == creator_ && !saw_reset()) forget<hip_errors>(hipFree(byte_));
+    }
+
+    [[nodiscard]] bool saw_reset() const { return number() != number_; }
+
+private:
+    /// Unlike its address, an allocation's number is not used again.
+    [[nodiscard]] std::optional<std::uint64_t> number() const {
+        std::uint64_t id = 0; // AMD's platform writes only the low half
+        const hipError_t status =
+            hipPointerGetAttribute(&id, HIP_POINTER_ATTRIBUTE_BUFFER_ID, reinterpret_cast<hipDeviceptr_t>(byte_));
+        forget<hip_errors>(status);
+        return status == hipSuccess ? std::optional{id} : std::nullopt;
+    }
+
+    void* byte_ = nullptr;
+    std::optional<std::uint64_t> number_;
+    pid_t creator_ = ::getpid();
+};
+
+class hip_api : public hip_errors {
+public:
+    static constexpr std::string_view name = "HIP";
     static constexpr std::size_t blas_bytes = 128 * mib; // a rocBLAS handle on MI300; earlier GPUs take 32
 
     using binding = std::optional<int>;
     using stream_type = hipStream_t;
     using event_type = hipEvent_t;
-    using status = hipError_t;
     using properties = hipDeviceProp_t;
     using pointer_attributes = hipPointerAttribute_t;
     using capture_status = hipStreamCaptureStatus;
     using ipc_handle = hipIpcMemHandle_t;
 
-    static constexpr status success = hipSuccess;
     static constexpr status device_full = hipErrorOutOfMemory;
     static constexpr status invalid_value = hipErrorInvalidValue;
     static constexpr status not_ready = hipErrorNotReady;
@@ -49,7 +92,6 @@ struct hip_api {
     static constexpr unsigned without_timing = hipEventDisableTiming;
     static constexpr unsigned portable = hipHostRegisterPortable;
 
-    static constexpr auto describe = hipGetErrorString;
     static constexpr auto device_count = hipGetDeviceCount;
     static constexpr auto properties_of = hipGetDeviceProperties;
     static constexpr auto pci_of = hipDeviceGetPCIBusId;
@@ -78,7 +120,6 @@ struct hip_api {
     static constexpr auto can_access_peer = hipDeviceCanAccessPeer;
     static constexpr auto export_memory = hipIpcGetMemHandle;
 
-    static void clear_error() { static_cast<void>(hipGetLastError()); }
     static status malloc(void** pointer, std::size_t bytes) { return hipMalloc(pointer, bytes); }
     static status copy(void* to, const void* from, std::size_t bytes, stream_type stream) {
         return hipMemcpyAsync(to, from, bytes, hipMemcpyDefault, stream);
@@ -116,8 +157,22 @@ struct hip_api {
     }
     static void make_current(binding device) { check_call<hip_api>(hipSetDevice(device.value_or(0)), "SetDevice"); }
 
-    /// HIP has no context to ask. A reset shows only as errors on the streams that it destroyed.
-    [[nodiscard]] static std::uint64_t incarnation(binding /*device*/) { return 1; }
+    /// 0 once the device has been reset since the first call, which this object's owner makes alone.
+    [[nodiscard]] std::uint64_t incarnation(binding device) const {
+        std::shared_ptr<const hip_reset_witness>& witness = witnesses_[device.value_or(0)];
+        if (!witness) {
+            const binding before = current();
+            make_current(device);
+            try {
+                witness = std::make_shared<hip_reset_witness>();
+            } catch (...) {
+                make_current(before);
+                throw;
+            }
+            make_current(before);
+        }
+        return witness->saw_reset() ? 0 : 1;
+    }
 
     template <class Stream>
     [[nodiscard]] static std::optional<int> device_of(Stream stream) {
@@ -129,6 +184,9 @@ struct hip_api {
             return std::nullopt;
         }
     }
+
+private:
+    mutable std::map<int, std::shared_ptr<const hip_reset_witness>> witnesses_;
 };
 
 } // namespace detail

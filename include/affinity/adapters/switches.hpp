@@ -1,6 +1,6 @@
 #pragma once
 
-// Includes the adapters that are switched on. One that is off is an incomplete type, whose name says what to do.
+// Includes the adapters that are switched on. One that is off is an unusable type, whose name says what to do.
 
 #include <affinity/adapters/foreign_memory.hpp>
 #include <affinity/backend/simulated.hpp>
@@ -51,7 +51,9 @@ struct define_AFFINITY_WITH_HIP_to_use_this;
 using hip = define_AFFINITY_WITH_HIP_to_use_this;
 #endif
 #if !defined(AFFINITY_WITH_MPI)
-struct define_AFFINITY_WITH_MPI_to_use_this;
+struct define_AFFINITY_WITH_MPI_to_use_this {
+    explicit define_AFFINITY_WITH_MPI_to_use_this(...) = delete; // were it incomplete, GCC would name only the alias
+};
 using mpi_group = define_AFFINITY_WITH_MPI_to_use_this;
 #endif
 

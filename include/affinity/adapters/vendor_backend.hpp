@@ -4,12 +4,19 @@
 
 namespace AFFINITY_NAMESPACE::detail {
 
+/// Clears the thread's last error if this failure left it, or the program's next launch check would report it.
+/// One that is the program's own stays.
+template <class Api>
+void forget(typename Api::status failure) {
+    if (failure != Api::success && Api::peek_error() == failure) static_cast<void>(Api::take_error());
+}
+
 /// Throws for a failed call of a vendor's runtime. `call` is its name without the vendor's prefix.
 template <class Api>
 void check_call(typename Api::status status, std::string_view call) {
     if (status == Api::success) [[likely]]
         return;
-    Api::clear_error(); // or the program's next launch check would report it again
+    forget<Api>(status);
     throw backend_error{fmt::format("{}{} failed: {} ({}).{}", Api::prefix, call, Api::describe(status),
                                     static_cast<int>(status),
                                     call == "SetDevice" ? " If the GPU is in Exclusive Process mode or full, look for "
@@ -31,7 +38,7 @@ public:
     [[nodiscard]] std::vector<device_info> devices() {
         int count = 0;
         if (const auto status = Api::device_count(&count); status != Api::success) {
-            Api::clear_error();
+            forget<Api>(status);
             throw no_device{fmt::format("no usable GPU or driver: {}GetDeviceCount says \"{}\"", Api::prefix,
                                         Api::describe(status))};
         }
@@ -126,7 +133,7 @@ public:
     [[nodiscard]] static bool is_exportable(const void* pointer) {
         typename Api::ipc_handle handle{};
         const auto status = Api::export_memory(&handle, const_cast<void*>(pointer));
-        if (status != Api::success) Api::clear_error();
+        forget<Api>(status);
         return status == Api::success;
     }
 
@@ -138,7 +145,7 @@ private:
     /// False for the one failure that is an answer.
     [[nodiscard]] static bool succeeded(status_type status, status_type answer, std::string_view call) {
         if (status != answer) check(status, call);
-        if (status == answer && answer != Api::not_ready) Api::clear_error();
+        forget<Api>(status);
         return status != answer;
     }
 
@@ -161,7 +168,7 @@ private:
         return device;
     }
 
-    Api api_;
+    Api api_{};
 };
 
 /// Sixteen bytes as `nvidia-smi` writes them, and as `CUDA_VISIBLE_DEVICES` takes them.

@@ -12,6 +12,8 @@ public:
     struct allocation {
         std::size_t bytes;
         pointer_home home;
+
+        [[nodiscard]] bool is_on_device() const { return home.where == pointer_home::kind::device; }
     };
 
     simulated_process(std::shared_ptr<simulated_hardware> machine, std::size_t rank)
@@ -19,7 +21,8 @@ public:
     simulated_process(const simulated_process&) = delete;
     simulated_process& operator=(const simulated_process&) = delete;
     ~simulated_process() {
-        streams.clear(); // work that nobody waited for never runs
+        streams.clear();                    // work that nobody waited for never runs
+        if (::getpid() != creator_) return; // the ledger's entries are the parent's
         for (const device_info& device : record.devices) destroy_context(device.ordinal);
     }
 
@@ -51,6 +54,8 @@ public:
         current_.set(&record.devices[entry(ordinal)]);
     }
 
+    void unbind() { current_.set(nullptr); }
+
     /// The device that a call acts on. As in the real runtimes, a thread that chose none makes a context on device 0.
     int touch() {
         const int ordinal = current().value_or(0);
@@ -66,9 +71,8 @@ public:
         std::erase_if(streams, [&](const auto& next) { return next.second->ordinal == ordinal; });
         std::erase_if(events, [&](const auto& next) { return next.second->ordinal == ordinal; });
         std::erase_if(allocations, [&](const auto& next) {
-            const bool here =
-                next.second.home.where == pointer_home::kind::device && next.second.home.ordinal == ordinal;
-            if (here) ::munmap(const_cast<void*>(next.first), next.second.bytes);
+            const bool here = next.second.home.ordinal == ordinal;
+            if (here && next.second.is_on_device()) ::munmap(const_cast<void*>(next.first), next.second.bytes);
             return here;
         });
         account(ordinal).used_bytes -= state.used_bytes;
@@ -84,18 +88,25 @@ public:
         return minus_or_zero(hardware->devices[physical(ordinal)].free_bytes, account(ordinal).used_bytes);
     }
 
-    [[nodiscard]] bool take(int ordinal, std::size_t bytes) {
-        const std::size_t capacity = hardware->devices[physical(ordinal)].free_bytes;
-        std::size_t used = account(ordinal).used_bytes;
-        do {
-            if (bytes > minus_or_zero(capacity, used)) return false;
-        } while (!account(ordinal).used_bytes.compare_exchange_weak(used, used + bytes));
-        contexts_[entry(ordinal)].used_bytes += bytes;
-        return true;
+    /// Null when the device is full. Pages that are never touched cost nothing, so a laptop can play an 80 GiB device.
+    [[nodiscard]] void* allocate(std::size_t bytes) {
+        const int ordinal = touch();
+        if (bytes == 0 || !take(ordinal, bytes)) return nullptr;
+        void* memory =
+            ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+        const pointer_home home{pointer_home::kind::device, ordinal};
+        if (memory != MAP_FAILED && attempt([&] { allocations.insert({memory, {bytes, home}}); })) return memory;
+        if (memory != MAP_FAILED) ::munmap(memory, bytes);
+        give(ordinal, bytes);
+        throw std::bad_alloc{};
     }
-    void give(int ordinal, std::size_t bytes) {
-        account(ordinal).used_bytes -= bytes;
-        contexts_[entry(ordinal)].used_bytes -= bytes;
+    void deallocate(void* pointer) {
+        const auto found = allocations.find(pointer);
+        if (found == allocations.end() || !found->second.is_on_device()) refuse("deallocate", "unknown pointer");
+        finish(found->second.home.ordinal, false);
+        give(found->second.home.ordinal, found->second.bytes);
+        ::munmap(pointer, found->second.bytes);
+        allocations.erase(found);
     }
 
     void finish(int ordinal, bool only_blocking) {
@@ -118,6 +129,7 @@ public:
     std::map<const void*, allocation> allocations;
     std::map<const void*, std::shared_ptr<simulated_stream>> streams;
     std::map<const void*, std::unique_ptr<simulated_event>> events;
+    std::map<const void*, std::unique_ptr<simulated_blas_handle>> handles; ///< a reset takes only their memory
     std::size_t calls = 0;
     std::size_t calls_until_failure = 0;
     std::string failing_call;
@@ -135,6 +147,20 @@ private:
     }
     [[nodiscard]] std::size_t physical(int ordinal) const { return hardware->of_entry[rank_][entry(ordinal)]; }
 
+    [[nodiscard]] bool take(int ordinal, std::size_t bytes) {
+        const std::size_t capacity = hardware->devices[physical(ordinal)].free_bytes;
+        std::size_t used = account(ordinal).used_bytes;
+        do {
+            if (bytes > minus_or_zero(capacity, used)) return false;
+        } while (!account(ordinal).used_bytes.compare_exchange_weak(used, used + bytes));
+        contexts_[entry(ordinal)].used_bytes += bytes;
+        return true;
+    }
+    void give(int ordinal, std::size_t bytes) {
+        account(ordinal).used_bytes -= bytes;
+        contexts_[entry(ordinal)].used_bytes -= bytes;
+    }
+
     void create_context(int ordinal) {
         if (has_context(ordinal)) return;
         const physical_device& device = hardware->devices[physical(ordinal)];
@@ -149,6 +175,7 @@ private:
     std::size_t rank_;
     std::vector<context> contexts_;
     thread_slot current_;
+    pid_t creator_ = ::getpid();
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -50,10 +50,10 @@ public:
     }
     void finish() { run_until(end()); }
 
-    /// A query takes one step, so that polling ends.
+    /// Every third query that finds work waiting takes one step, so that polling ends.
     [[nodiscard]] bool poll(std::size_t position) {
         const bool reached = has_reached(position);
-        if (!reached) run_until(next_ + 1);
+        if (!reached && ++queries_ % 3 == 0) run_until(next_ + 1);
         return reached;
     }
 
@@ -66,12 +66,20 @@ private:
     std::vector<std::unique_ptr<simulated_work>> waiting_;
     std::size_t forgotten_ = 0;
     std::size_t next_ = 0;
+    std::size_t queries_ = 0;
 };
 
 struct simulated_event {
     int ordinal = 0;
     std::shared_ptr<simulated_stream> stream{}; ///< where it was last recorded
     std::size_t position = 0;
+};
+
+/// It takes memory and has a stream, as a real handle does.
+struct simulated_blas_handle {
+    simulated_stream* stream = nullptr;
+    void* workspace = nullptr;
+    simulated_process* process = nullptr;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

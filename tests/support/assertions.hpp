@@ -1,6 +1,6 @@
 #pragma once
 
-#include "fixtures.hpp"
+#include "machines.hpp"
 
 #include <doctest/doctest.h>
 

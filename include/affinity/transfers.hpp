@@ -1,0 +1,6 @@
+#pragma once
+
+// Device memory between MPI ranks: whether this MPI takes it, and an exchange that is fast either way.
+
+#include <affinity/transfers/halo_exchange.hpp>
+#include <affinity/transfers/mpi_query.hpp>

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <affinity/transfers/copy_engine.hpp>
+#include <affinity/transfers/flow.hpp>
+#include <affinity/transfers/transfer.hpp>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Hands a flow's device pointers to MPI: the only code that does. Small buffers are first packed into one.
+template <backend Backend>
+class direct_transfer final : public flow_transfer {
+public:
+    direct_transfer(const copy_engine<Backend>& engine, const mpi_line& line, const flow& moved,
+                    std::size_t small_bytes, std::size_t largest_message)
+        : engine_{engine}, line_{line}, peer_{moved.peer}, sends_{moved.sends},
+          layout_{lay_out_direct(moved, small_bytes)}, parcel_{engine.make_buffer(layout_.packed.bytes)} {
+        layout_.alone.add({parcel_.data(), parcel_.size()});
+        messages_ = cut_up(layout_.alone.buffers, largest_message);
+        requests_.resize(messages_.size(), MPI_REQUEST_NULL);
+    }
+
+    void start(run_state& run) override {
+        completed_ = 0;
+        if (sends_ && !parcel_.empty())
+            run.on_device([&] {
+                copy_parcel();
+                engine_.device.runtime.synchronize_stream(engine_.stream(true)); // MPI knows no streams
+            });
+        for (std::size_t index = 0; index < messages_.size(); ++index) {
+            if (sends_) {
+                line_.send(run.unless_failed(messages_[index]), peer_, mpi_line::purpose::data, requests_[index]);
+            } else {
+                line_.receive(messages_[index], peer_, mpi_line::purpose::data, requests_[index]);
+            }
+        }
+    }
+
+    [[nodiscard]] bool advance(run_state& run) override {
+        while (completed_ < requests_.size()) {
+            MPI_Request& request = requests_[completed_];
+            if (!(sends_ ? mpi_line::is_complete(request) : run.has_arrived(request, peer_))) return false;
+            run.progress = true;
+            if (++completed_ == requests_.size() && !sends_) run.on_device([&] { copy_parcel(); });
+        }
+        return true;
+    }
+
+private:
+    void copy_parcel() const {
+        flow_cursor{}.take(layout_.packed, parcel_.size(), [&](device_range piece, std::size_t offset) {
+            std::byte* const packed = parcel_.data() + offset;
+            engine_.device.runtime.copy(sends_ ? packed : piece.data(), sends_ ? piece.data() : packed, piece.size(),
+                                        engine_.stream(sends_));
+        });
+    }
+
+    const copy_engine<Backend>& engine_;
+    const mpi_line& line_;
+    int peer_;
+    bool sends_;
+    direct_layout layout_;
+    buffer<std::byte, Backend> parcel_;
+    std::vector<device_range> messages_;
+    std::vector<MPI_Request> requests_;
+    std::size_t completed_ = 0;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail

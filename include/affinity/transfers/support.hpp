@@ -1,0 +1,222 @@
+#pragma once
+
+#include <affinity/placement/finding.hpp>
+#include <affinity/system/environment.hpp>
+
+namespace AFFINITY_NAMESPACE {
+
+/// Whether an MPI takes pointers to device memory. A yes does not say that it moves them fast.
+struct mpi_support {
+    enum class answer { no, unknown, yes };
+
+    answer takes_device_pointers = answer::unknown;
+    std::string evidence{};
+    std::optional<finding> obstacle{}; ///< what to change, unless the answer is yes
+};
+
+[[nodiscard]] inline std::string to_string(const mpi_support& support) {
+    constexpr std::array names{"no", "unknown", "yes"};
+    return fmt::format("{} ({})", names.at(static_cast<std::size_t>(support.takes_device_pointers)), support.evidence);
+}
+
+namespace detail {
+
+enum class mpi_family { open_mpi_4, open_mpi_5, mpich, cray_mpich, mvapich_2, mvapich_3, mvapich_4, other };
+
+struct mpi_identity {
+    mpi_family family = mpi_family::other;
+    std::string name{}; ///< with its version
+};
+
+/// Reads what `MPI_Get_library_version` gives.
+[[nodiscard]] inline mpi_identity identify_mpi(std::string_view version) {
+    version = trimmed(version);
+    const auto number_after = [&](std::string_view words) {
+        const std::string_view rest = version.substr(version.find(words) + words.size());
+        const std::string_view number = rest.substr(std::min(rest.find_first_of("0123456789"), rest.size()));
+        return printable(number.substr(0, number.find_first_of(", \t\r\n")), 24);
+    };
+    const auto major_after = [&](std::string_view words) {
+        return parse_number<int>(split(number_after(words), '.').front()).value_or(0);
+    };
+    const auto named = [&](mpi_family family, std::string_view name) {
+        return mpi_identity{family, fmt::format("{} {}", name, number_after(name))};
+    };
+    if (version.find("CRAY MPICH") != std::string_view::npos)
+        return {mpi_family::cray_mpich, "Cray MPICH " + number_after("CRAY MPICH")};
+    if (version.starts_with("Open MPI"))
+        return named(major_after("Open MPI") >= 5 ? mpi_family::open_mpi_5 : mpi_family::open_mpi_4, "Open MPI");
+    if (version.starts_with("MVAPICH2")) return named(mpi_family::mvapich_2, "MVAPICH2");
+    if (version.starts_with("MVAPICH"))
+        return named(major_after("MVAPICH") >= 4 ? mpi_family::mvapich_4 : mpi_family::mvapich_3, "MVAPICH");
+    if (version.starts_with("MPICH")) return named(mpi_family::mpich, "MPICH");
+    return {mpi_family::other, printable(trimmed(split(version, '\n').front()), 60)};
+}
+
+/// What the MPIs call one vendor's things.
+struct vendor_words {
+    std::string_view backend, open_mpi_call, mpich_call, open_mpi_built, cray_library, cray_module;
+};
+
+inline constexpr std::array vendor_words_table{
+    vendor_words{"CUDA", "MPIX_Query_cuda_support", "MPIX_Query_cuda_support", "opal_built_with_cuda_support",
+                 "libmpi_gtl_cuda", "craype-accel-nvidia80"},
+    vendor_words{"HIP", "MPIX_Query_rocm_support", "MPIX_Query_hip_support", "opal_built_with_rocm_support",
+                 "libmpi_gtl_hsa", "craype-accel-amd-gfx90a"},
+};
+
+/// All that the answer rests on. The questions are put only as needed: some are slow, and some MPIs lack them.
+struct mpi_witness {
+    mpi_witness() = default;
+    mpi_witness(const mpi_witness&) = delete;
+    mpi_witness& operator=(const mpi_witness&) = delete;
+
+    /// The result of an `int name()` of the MPI library; nothing where it has none.
+    [[nodiscard]] virtual std::optional<bool> call(std::string_view name) const = 0;
+    /// One of its control variables; nothing where it has none.
+    [[nodiscard]] virtual std::optional<bool> setting(std::string_view name) const = 0;
+    [[nodiscard]] virtual bool has_loaded(std::string_view library) const = 0;
+
+    std::string version;
+    environment variables;
+
+protected:
+    ~mpi_witness() = default;
+};
+
+/// Weighs one MPI's statements about one vendor.
+class support_judge {
+public:
+    support_judge(const mpi_witness& witness, const vendor_words& vendor)
+        : witness_{witness}, vendor_{vendor}, mpi_{identify_mpi(witness.version)} {}
+
+    [[nodiscard]] mpi_support verdict() const {
+        switch (mpi_.family) {
+        case mpi_family::open_mpi_4: return open_mpi_4();
+        case mpi_family::open_mpi_5: return open_mpi_5();
+        case mpi_family::mpich: return mpich("MPIR_CVAR_ENABLE_GPU");
+        case mpi_family::mvapich_4:
+            return mpich(witness_.variables.has("MVP_ENABLE_GPU") ? "MVP_ENABLE_GPU" : "MPIR_CVAR_ENABLE_GPU");
+        case mpi_family::mvapich_2: return old_mvapich("MV2_USE_CUDA");
+        case mpi_family::mvapich_3: return old_mvapich("MVP_USE_CUDA");
+        case mpi_family::cray_mpich: return cray_mpich();
+        default: return unknown("affinity knows no way to ask it");
+        }
+    }
+
+private:
+    using answer = mpi_support::answer;
+
+    static constexpr std::string_view open_mpi_switch = "opal_cuda_support";
+    static constexpr std::string_view open_mpi_fix =
+        "Run with --mca opal_cuda_support 1. An openmpi-mca-params.conf may be what turns it off.";
+
+    /// Its call only tells how it was built.
+    [[nodiscard]] mpi_support open_mpi_4() const {
+        if (!is_cuda()) return unknown("it has no call that tells");
+        const std::optional<bool> built = witness_.call(vendor_.open_mpi_call);
+        if (built != true) return denied(vendor_.open_mpi_call, built);
+        const std::optional<bool> on = witness_.setting(open_mpi_switch);
+        if (!on) return unknown("it was built with CUDA, but opal_cuda_support cannot be read");
+        return *on ? yes("it was built with CUDA, and opal_cuda_support is 1")
+                   : switched_off("it was built with CUDA, but opal_cuda_support is 0", open_mpi_fix);
+    }
+
+    [[nodiscard]] mpi_support open_mpi_5() const {
+        const std::optional<bool> says = witness_.call(vendor_.open_mpi_call);
+        if (says == true) return yes(fmt::format("{}() is 1", vendor_.open_mpi_call));
+        if (!says || witness_.setting(vendor_.open_mpi_built) != true) return denied(vendor_.open_mpi_call, says);
+        if (is_cuda() && witness_.setting(open_mpi_switch) == false)
+            return switched_off("it was built with CUDA, but opal_cuda_support is 0", open_mpi_fix);
+        return switched_off(fmt::format("it was built with {}, but {}() is 0", vendor_.backend, vendor_.open_mpi_call),
+                            "Let each rank see its GPU at MPI_Init, and leave the MCA parameter accelerator unset.");
+    }
+
+    [[nodiscard]] mpi_support mpich(std::string_view variable) const {
+        const std::optional<bool> says = witness_.call(vendor_.mpich_call);
+        if (says == true) return yes(fmt::format("{}() is 1", vendor_.mpich_call));
+        if (says && number(variable) == 0) return variable_is_off(variable);
+        return denied(vendor_.mpich_call, says);
+    }
+
+    /// Its call only tells how it was built.
+    [[nodiscard]] mpi_support old_mvapich(std::string_view variable) const {
+        if (!is_cuda()) return unknown("it has no call that tells");
+        const std::optional<bool> built = witness_.call(vendor_.mpich_call);
+        if (built != true) return denied(vendor_.mpich_call, built);
+        if (number(variable) != 1) return variable_is_off(variable);
+        return yes(fmt::format("it was built with CUDA, and {} is 1", variable));
+    }
+
+    [[nodiscard]] mpi_support cray_mpich() const {
+        constexpr std::string_view variable = "MPICH_GPU_SUPPORT_ENABLED";
+        if (!witness_.has_loaded(vendor_.cray_library))
+            return switched_off(fmt::format("{} is not loaded", vendor_.cray_library),
+                                fmt::format("Link with the GPU's module loaded, such as {}, and set {}=1.",
+                                            vendor_.cray_module, variable));
+        if (number(variable) != 1) return variable_is_off(variable);
+        return yes(fmt::format("{} is loaded, and {} is 1", vendor_.cray_library, variable));
+    }
+
+    [[nodiscard]] bool is_cuda() const { return vendor_.backend == "CUDA"; }
+    [[nodiscard]] std::optional<int> number(std::string_view variable) const {
+        return parse_number<int>(witness_.variables.find(variable).value_or(""));
+    }
+
+    [[nodiscard]] mpi_support yes(std::string_view why) const {
+        return {answer::yes, fmt::format("{}: {}", mpi_.name, why)};
+    }
+    [[nodiscard]] mpi_support blocked(answer given, std::string_view why, finding obstacle) const {
+        std::string evidence = fmt::format("{}: {}", mpi_.name, why);
+        obstacle.message += fmt::format(" ({}).", evidence);
+        return {given, std::move(evidence), std::move(obstacle)};
+    }
+    [[nodiscard]] mpi_support unknown(std::string_view why) const {
+        return blocked(
+            answer::unknown, why,
+            {.code = "mpi_support_unknown",
+             .message = "MPI cannot confirm that it takes device pointers, so it is given none",
+             .fix = "For direct transfers, link dynamically to Open MPI 5, MPICH 4, MVAPICH 4 or Cray MPICH."});
+    }
+    [[nodiscard]] mpi_support denied(std::string_view call, std::optional<bool> result) const {
+        if (!result) return unknown(fmt::format("it has no {}()", call));
+        return blocked(
+            answer::no, fmt::format("{}() is 0", call),
+            {.code = "mpi_not_gpu_aware",
+             .message = "MPI takes no device pointers",
+             .fix = fmt::format("For direct transfers, use an MPI that was built with {}.", vendor_.backend)});
+    }
+    [[nodiscard]] mpi_support switched_off(std::string_view why, std::string_view fix) const {
+        return blocked(answer::no, why,
+                       {.code = "mpi_support_off",
+                        .level = severity::warning,
+                        .message = "MPI's GPU support is switched off",
+                        .fix = std::string{fix}});
+    }
+    [[nodiscard]] mpi_support variable_is_off(std::string_view variable) const {
+        const auto value = witness_.variables.find(variable);
+        return switched_off(fmt::format("{} is {}", variable, value ? in_quotes(*value) : "not set"),
+                            fmt::format("Set {}=1.", variable));
+    }
+
+    const mpi_witness& witness_;
+    const vendor_words& vendor_;
+    mpi_identity mpi_;
+};
+
+/// `backend` is a backend's name. Simulated memory stands for device memory, of a kind that no MPI knows.
+[[nodiscard]] inline mpi_support judge_support(const mpi_witness& witness, std::string_view backend) {
+    for (const vendor_words& vendor : vendor_words_table)
+        if (vendor.backend == backend) return support_judge{witness, vendor}.verdict();
+    const std::string evidence = fmt::format("{}: it knows no {} GPUs", identify_mpi(witness.version).name, backend);
+    return {mpi_support::answer::no, evidence,
+            finding{.code = "mpi_not_gpu_aware",
+                    .message = fmt::format("MPI takes no device pointers ({}).", evidence),
+                    .fix = "For direct transfers, run on CUDA or HIP."}};
+}
+
+} // namespace detail
+} // namespace AFFINITY_NAMESPACE
+
+template <>
+struct fmt::formatter<affinity::mpi_support> : affinity::detail::text_formatter<affinity::mpi_support> {};

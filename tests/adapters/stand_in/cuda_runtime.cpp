@@ -1,0 +1,111 @@
+// CUDA's runtime over the simulator, with the driver calls that it hands out.
+
+#include "runtime_calls.hpp"
+
+#include <cuda.h>
+
+namespace {
+
+/// A failure stays until it is taken. "Not ready" is none.
+status finish_call(status result) {
+    if (result != cudaSuccess && result != cudaErrorNotReady) last_error = result;
+    return result;
+}
+status refusal(std::string_view cause) {
+    return cause.find("busy") != std::string_view::npos ? cudaErrorDevicesUnavailable : cudaErrorUnknown;
+}
+
+/// The driver leaves the runtime's last error alone.
+template <class Step>
+CUresult driver_call(Step step) {
+    const status kept = last_error;
+    const status result = call(step);
+    last_error = kept;
+    return static_cast<CUresult>(result);
+}
+
+// A primary context keeps its address through a reset.
+std::array<char, 64> contexts;
+CUcontext context_on(int ordinal) {
+    return reinterpret_cast<CUcontext>(&contexts.at(static_cast<std::size_t>(ordinal)));
+}
+int ordinal_of(CUcontext context) { return static_cast<int>(reinterpret_cast<char*>(context) - contexts.data()); }
+
+CUresult get_context(CUcontext* context) {
+    return driver_call(
+        [&](const simulated& rank) { *context = rank.current() ? context_on(*rank.current()) : nullptr; });
+}
+CUresult set_context(CUcontext context) {
+    return driver_call([&](const simulated& rank) {
+        rank.make_current(context != nullptr ? std::optional{ordinal_of(context)} : std::nullopt);
+    });
+}
+CUresult id_of_context(CUcontext context, unsigned long long* id) {
+    return driver_call([&](const simulated& rank) {
+        *id = rank.incarnation(ordinal_of(context));
+        return rank.has_context(ordinal_of(context)) ? cudaSuccess : cudaErrorContextIsDestroyed;
+    });
+}
+CUresult context_of_stream(CUstream stream, CUcontext* context) {
+    return driver_call([&](const simulated& rank) { *context = context_on(*rank.device_of(inner(stream))); });
+}
+CUresult state_of_context(CUdevice device, unsigned* /*flags*/, int* active) {
+    return driver_call([&](const simulated& rank) { *active = rank.has_context(device) ? 1 : 0; });
+}
+CUresult device_at(CUdevice* device, int ordinal) {
+    *device = ordinal;
+    return CUDA_SUCCESS;
+}
+CUresult uuid_of_device(CUuuid* uuid, CUdevice ordinal) {
+    return static_cast<CUresult>(describe(ordinal, [&](const affinity::device_info& device) {
+        std::string digits = affinity::detail::canonical_uuid(device.uuid);
+        digits.resize(32, '0');
+        for (std::size_t index = 0; index < 16; ++index)
+            uuid->bytes[index] = static_cast<char>(std::stoi(digits.substr(2 * index, 2), nullptr, 16));
+    }));
+}
+
+} // namespace
+
+status cudaGetDriverEntryPointByVersion(const char* symbol, void** address, unsigned version,
+                                        unsigned long long /*flags*/, cudaDriverEntryPointQueryResult* /*found*/) {
+    const std::map<std::string_view, void*> known{
+        {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
+        {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+        {"cuCtxGetId", reinterpret_cast<void*>(id_of_context)},
+        {"cuStreamGetCtx", reinterpret_cast<void*>(context_of_stream)},
+        {"cuDevicePrimaryCtxGetState", reinterpret_cast<void*>(state_of_context)},
+        {"cuDeviceGet", reinterpret_cast<void*>(device_at)},
+        {"cuDeviceGetUuid", reinterpret_cast<void*>(uuid_of_device)}};
+    // Outside these versions, some of the names are missing or take other arguments.
+    *address = version >= 12000 && version < 12050 && known.contains(symbol) ? known.at(symbol) : nullptr;
+    return cudaSuccess;
+}
+
+status cudaGetDeviceProperties(cudaDeviceProp* properties, int ordinal) {
+    return describe(ordinal, [&](const affinity::device_info& device) {
+        *properties = {};
+        device.name.copy(properties->name, sizeof properties->name - 1);
+        properties->totalGlobalMem = device.total_bytes;
+        properties->integrated = device.integrated ? 1 : 0;
+    });
+}
+
+status cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int ordinal) {
+    if (attribute != cudaDevAttrComputeMode && attribute != cudaDevAttrMpsEnabled)
+        return finish_call(cudaErrorInvalidValue);
+    return describe(ordinal, [&](const affinity::device_info& device) {
+        constexpr std::array modes{cudaComputeModeDefault, cudaComputeModeExclusiveProcess, cudaComputeModeProhibited};
+        *value =
+            attribute == cudaDevAttrComputeMode ? modes.at(static_cast<std::size_t>(device.mode)) : int{device.mps};
+    });
+}
+
+status cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* pointer) {
+    return call([&](const simulated& rank) {
+        constexpr std::array types{cudaMemoryTypeDevice, cudaMemoryTypeHost, cudaMemoryTypeUnregistered};
+        const auto home = rank.home_of(pointer);
+        attributes->type = types.at(static_cast<std::size_t>(home.where));
+        attributes->device = home.where == home_kind::host_only ? cudaInvalidDeviceId : home.ordinal;
+    });
+}

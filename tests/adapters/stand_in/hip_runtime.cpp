@@ -1,0 +1,74 @@
+// HIP's runtime over the simulator. Where releases of ROCm differ, it behaves as the least forgiving one.
+
+#include "runtime_calls.hpp"
+
+#include <cstdlib>
+
+namespace {
+
+/// Up to ROCm 6.4 every call overwrites the last error, with "not ready" too.
+status finish_call(status result) { return last_error = result; }
+/// ROCm 7 does not validate streams.
+status refusal(std::string_view cause) {
+    if (cause.find("unknown stream") != std::string_view::npos) std::abort();
+    return hipErrorUnknown;
+}
+
+} // namespace
+
+/// Before ROCm 6.2 no device is called integrated.
+status hipGetDeviceProperties(hipDeviceProp_t* properties, int ordinal) {
+    return describe(ordinal, [&](const affinity::device_info& device) {
+        *properties = {};
+        device.name.copy(properties->name, sizeof properties->name - 1);
+        properties->totalGlobalMem = device.total_bytes;
+    });
+}
+
+status hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int ordinal) {
+    if (attribute != hipDeviceAttributeComputeMode) return finish_call(hipErrorInvalidValue);
+    return describe(ordinal, [&](const affinity::device_info& /*device*/) { *value = 0; });
+}
+
+/// Sixteen characters with no terminator, or "XX" for a device with no id.
+status hipDeviceGetUuid(hipUUID* uuid, hipDevice_t ordinal) {
+    return describe(ordinal, [&](const affinity::device_info& device) {
+        std::string text = affinity::detail::canonical_uuid(device.uuid);
+        if (!text.empty()) text.resize(sizeof uuid->bytes, '0');
+        *uuid = {};
+        (text.empty() ? "XX" : text).copy(uuid->bytes, sizeof uuid->bytes);
+    });
+}
+
+/// Before ROCm 6 plain host memory is an invalid value.
+status hipPointerGetAttributes(hipPointerAttribute_t* attributes, const void* pointer) {
+    return call([&](const simulated& rank) {
+        const auto home = rank.home_of(pointer);
+        if (home.where == home_kind::host_only) return hipErrorInvalidValue;
+        const hipMemoryType type = home.where == home_kind::device ? hipMemoryTypeDevice : hipMemoryTypeHost;
+#if HIP_VERSION >= 50500000
+        attributes->type = type;
+#else
+        attributes->memoryType = type;
+#endif
+        attributes->device = home.ordinal;
+        return hipSuccess;
+    });
+}
+
+/// An allocation's number differs from that of any at its address before a reset.
+status hipPointerGetAttribute(void* value, hipPointer_attribute attribute, hipDeviceptr_t pointer) {
+    return call([&](const simulated& rank) {
+        const auto home = rank.home_of(pointer);
+        if (attribute != HIP_POINTER_ATTRIBUTE_BUFFER_ID || home.where != home_kind::device)
+            return hipErrorInvalidValue;
+        *static_cast<std::uint32_t*>(value) = static_cast<std::uint32_t>(rank.incarnation(home.ordinal));
+        return hipSuccess;
+    });
+}
+
+int hipGetStreamDeviceId(hipStream_t stream) {
+    int ordinal = -1;
+    static_cast<void>(call([&](const simulated& rank) { ordinal = *rank.device_of(inner(stream)); }));
+    return ordinal;
+}

@@ -1,0 +1,51 @@
+affinity_program(simulator_tests LINK test_main
+                 SOURCES simulator/conformance.cpp simulator/modelling.cpp simulator/usage.cpp)
+affinity_test(backend.simulator LABELS sanitize COMMAND simulator_tests)
+
+# The hardware suite is compiled once for each vendor. Here it is linked to the real runtime, and in ../adapters to
+# stand-ins over the simulator.
+if(NOT TARGET affinity::mpi)
+    return()
+endif()
+affinity_program(hardware_main LIBRARY OBJECT SOURCES hardware/main.cpp LINK affinity::mpi doctest::doctest)
+add_custom_target(hardware_suite)
+
+# hardware_objects(NAME LINK ...): the suite, compiled against the headers that those targets bring.
+function(hardware_objects name)
+    set(sources discovery.cpp conformance.cpp lifetime.cpp ranks.cpp stress.cpp)
+    list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hardware/)
+    affinity_program(${name} LIBRARY OBJECT SOURCES ${sources} ${ARGN} doctest::doctest OpenMP::OpenMP_CXX)
+endfunction()
+
+# hardware_program(NAME OBJECTS LINK ...)
+function(hardware_program name objects)
+    affinity_program(${name} SEPARATE SOURCES $<TARGET_OBJECTS:hardware_main> $<TARGET_OBJECTS:${objects}>
+                     ${ARGN} affinity::mpi OpenMP::OpenMP_CXX)
+endfunction()
+
+# hardware_tests(PREFIX PROGRAM [LABELS ...] [ENVIRONMENT ...])
+function(hardware_tests prefix program)
+    foreach(suite conformance lifetime exit ranks stress)
+        set(launch "")
+        if(suite MATCHES "ranks|stress")
+            set(launch RANKS 4)
+        endif()
+        affinity_test(${prefix}.${suite} ${launch} ${ARGN} COMMAND ${program} ${suite})
+        set_tests_properties(${prefix}.${suite} PROPERTIES RESOURCE_LOCK ${prefix}) # they measure free memory
+    endforeach()
+endfunction()
+
+function(on_hardware vendor)
+    hardware_objects(${vendor}_suite LINK affinity::${vendor})
+    hardware_program(${vendor}_hardware ${vendor}_suite LINK affinity::${vendor})
+    hardware_tests(gpu.${vendor} ${vendor}_hardware LABELS gpu)
+    affinity_test(backend.${vendor}.no_device COMMAND ${vendor}_hardware no_device)
+    add_dependencies(hardware_suite ${vendor}_hardware)
+endfunction()
+
+if(TARGET affinity::cuda AND TARGET CUDA::cublas)
+    on_hardware(cuda)
+endif()
+if(TARGET affinity::hip AND AFFINITY_HIPBLAS_LIBRARY)
+    on_hardware(hip)
+endif()

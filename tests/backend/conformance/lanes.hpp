@@ -1,0 +1,96 @@
+#pragma once
+
+// Lanes, their handles and their streams.
+
+#include "fixtures.hpp"
+
+namespace conformance {
+
+CONFORMANCE_CASE("each thread gets its own stream and handle, on the device") {
+    with_context<Rig> tested;
+    const auto mine = tested.gpu.acquire();
+    CHECK((tested.gpu.acquire().stream() == mine.stream()));
+    const auto stream = mine.stream();
+    const auto handle = mine.blas();
+    on_new_thread([&] {
+        const auto other = tested.gpu.acquire();
+        CHECK(tested.gpu.runtime().current_ordinal() == 0);
+        CHECK((other.stream() != stream));
+        CHECK((other.blas() != handle));
+        other.check(other.template make_buffer<int>(1), stream);
+        other.check_handle(handle);
+    });
+    CHECK(tested.gpu.available() == tested.gpu.budget() - 2 * Rig::backend::blas_bytes);
+}
+
+CONFORMANCE_CASE("a lane's BLAS handle multiplies in the order of its stream") {
+    with_context<Rig> tested{{.blocking_streams = false}};
+    const auto lane = tested.gpu.acquire();
+    CHECK((affinity::detail::blas_of<typename Rig::backend>::stream_of(lane.blas()) == lane.stream()));
+    CHECK(multiplies_correctly(tested.gpu.runtime(), lane));
+}
+
+CONFORMANCE_CASE("check accepts device and pinned memory, and names a plain host pointer") {
+    with_context<Rig> tested{{.check = true}};
+    const auto lane = tested.gpu.acquire();
+    const auto block = lane.template make_buffer<char>(kib);
+    const pinned host{tested.gpu.runtime(), 64 * kib};
+    CHECK_NOTHROW(lane.check(block, block.data() + 1, host.data()));
+    CHECK_THROWS_WITH_AS(lane.check(block, &tested), doctest::Contains("pointer 2"), affinity::wrong_device);
+    CHECK_FALSE(tested.has_pending_error());
+}
+
+CONFORMANCE_CASE("the default stream waits for lanes only while blocking_streams is on") {
+    for (const bool blocking : {true, false}) {
+        with_context<Rig> tested{{.blocking_streams = blocking}};
+        const auto& runtime = tested.gpu.runtime();
+        const auto lane = tested.gpu.acquire();
+        const auto block = lane.template make_buffer<char>(kib);
+        const auto touch_default_stream = [&] {
+            runtime.fill(block.data(), std::byte{1}, kib, {});
+            runtime.synchronize_stream({});
+        };
+        touch_default_stream(); // a first fill may load code, which waits for the device
+        const stall<Rig> busy{tested, lane.stream(), blocking ? 30ms : 20s};
+        touch_default_stream();
+        CHECK(busy.is_over() == blocking);
+    }
+}
+
+CONFORMANCE_CASE("an adopted stream works as a lane, and stays the program's") {
+    with_context<Rig> tested;
+    const auto& runtime = tested.gpu.runtime();
+    const auto stream = runtime.create_stream(false);
+    {
+        const auto lane = tested.gpu.adopt_stream(stream);
+        CHECK((lane.stream() == stream));
+        CHECK(multiplies_correctly(runtime, lane));
+    }
+    CHECK(tested.gpu.available() == tested.gpu.budget());
+    if (const auto per_thread = Rig::per_thread_stream())
+        CHECK_THROWS_AS(static_cast<void>(tested.gpu.adopt_stream(*per_thread)), affinity::usage_error);
+    CHECK(runtime.is_idle(stream));
+    runtime.destroy_stream(stream);
+    tested.gpu.trim();
+    CHECK_NOTHROW(tested.gpu.close());
+}
+
+CONFORMANCE_CASE("growing the pool during a capture is refused, and spoils neither") {
+    with_context<Rig> tested;
+    const auto lane = tested.gpu.acquire();
+    tested.begin_capture(lane.stream());
+    CHECK_THROWS_WITH_AS(static_cast<void>(lane.allocate(mib)), doctest::Contains("captured"), affinity::usage_error);
+    tested.end_capture(lane.stream());
+    CHECK(lane.template make_buffer<char>(mib).data() != nullptr);
+}
+
+CONFORMANCE_CASE("a reservation is taken at start-up, makes way for a handle, and goes back at close") {
+    with_context<Rig> tested{{.cap = 512 * mib, .reserve = true}};
+    CHECK(tested.gpu.statistics().held == 512 * mib);
+    CHECK(multiplies_correctly(tested.gpu.runtime(), tested.gpu.acquire()));
+    const std::size_t while_open = tested.gpu.runtime().free_memory();
+    tested.gpu.close();
+    CHECK(tested.gpu.runtime().free_memory() > while_open + 256 * mib);
+}
+
+} // namespace conformance

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "calls.hpp"
+#include "lanes.hpp"
+#include "ordering.hpp"

@@ -1,0 +1,3 @@
+#include "rig.hpp"
+
+#include "../conformance/suite.hpp"

@@ -1,0 +1,20 @@
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+set(machine CXX=${CMAKE_CXX_COMPILER} CMAKE=${CMAKE_COMMAND} CPACK=${CMAKE_CPACK_COMMAND})
+foreach(route copied fetched installed messages)
+    affinity_test(consumers.${route} ENVIRONMENT ${machine} COMMAND ${here}/${route}_test.sh)
+endforeach()
+affinity_test(consumers.tools COMMAND ${here}/tools_test.py)
+
+affinity_program(foreign_memory_test SOURCES foreign_memory_test.cpp LINK test_main affinity::thrust)
+affinity_test(consumers.foreign_memory COMMAND foreign_memory_test)
+
+find_program(AFFINITY_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR})
+if(AFFINITY_NVCC AND TARGET affinity::cuda_mr AND TARGET affinity::cufft AND TARGET CUDA::cusolver)
+    set(CMAKE_CUDA_COMPILER ${AFFINITY_NVCC})
+    enable_language(CUDA)
+    add_executable(libraries ${PROJECT_SOURCE_DIR}/examples/libraries.cu)
+    target_link_libraries(libraries PRIVATE affinity::thrust affinity::cuda_mr affinity::cufft CUDA::cusolver)
+    target_compile_options(libraries PRIVATE -Xcompiler=-Wall,-Wextra $<$<BOOL:${AFFINITY_WERROR}>:-Werror=all-warnings>)
+    set_target_properties(libraries PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # clang-tidy cannot read nvcc's flags
+    affinity_test(example.libraries LABELS gpu COMMAND libraries)
+endif()

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# The one copied file, with no build system: in two shared objects that share a context, and beside another version.
+
+# shellcheck source=tests/consumers/common.sh
+source "$(dirname "$0")/common.sh"
+
+"$root/tools/amalgamate.py" --output generated
+mkdir -p vendor/affinity other/affinity
+cp generated/affinity/all.hpp vendor/affinity/
+cp "$here"/copied/* .
+
+hidden=(-std=c++20 -Ivendor -fPIC -fvisibility=hidden -fvisibility-inlines-hidden)
+quietly "$CXX" "${hidden[@]}" -c owner.cpp guest.cpp
+quietly "$CXX" -shared guest.o -o libguest.so
+quietly "$CXX" -shared owner.o -L. -lguest -Wl,-rpath,"$work" -o libowner.so
+quietly "$CXX" two_objects.cpp -L. -lowner -lguest -Wl,-rpath,"$work" -pthread -o two_objects
+./two_objects
+
+# Another release, whose simulator has another name. Each copy must keep its own code in one statically linked program.
+sed -E -e 's/(AFFINITY_VERSION_MAJOR( !=)?) [0-9]+/\1 99/' -e 's/(affinity::inline v)[0-9]+/\199/' \
+    -e 's/name = "simulated";/name = "other";/' vendor/affinity/all.hpp >other/affinity/all.hpp
+quietly "$CXX" -std=c++20 -Iother -c two_versions.cpp
+quietly "$CXX" two_versions.o owner.o guest.o -pthread -o two_versions
+./two_versions
+
+ours() { nm --defined-only --extern-only --format=just-symbols "$1" | grep affinity | sort; }
+shared=$(comm -12 <(ours owner.o) <(ours two_versions.o))
+[[ -z $shared ]] || fail "two versions define the same symbols: $shared"
+
+cp vendor/affinity/all.hpp same.hpp
+echo "// from another project" >>same.hpp
+printf '#include "vendor/affinity/all.hpp"\n#include "%s"\n' same.hpp >twice.cpp
+[[ $("$CXX" -std=c++20 -E twice.cpp | grep -c '^struct bad_option') == 1 ]] || fail "a second copy is compiled again"
+printf '#include "vendor/affinity/all.hpp"\n#include "%s"\n' other/affinity/all.hpp >mixed.cpp
+refused "$CXX" -std=c++20 -E mixed.cpp -o /dev/null
+said "Include one in each file"

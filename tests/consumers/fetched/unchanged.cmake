@@ -1,0 +1,27 @@
+# Checks that adding affinity leaves the parent's cache and flags as they were, and builds nothing.
+
+function(read_settings result)
+    get_cmake_property(names CACHE_VARIABLES)
+    get_cmake_property(variables VARIABLES)
+    list(FILTER variables INCLUDE REGEX "^CMAKE_.*(FLAGS|STANDARD|EXTENSIONS|OUTPUT_DIRECTORY)")
+    list(FILTER names EXCLUDE REGEX "^(AFFINITY_|affinity_|FETCHCONTENT_|GIT_|FIND_PACKAGE_MESSAGE_DETAILS_Git)")
+    set(settings "")
+    foreach(name IN LISTS names variables)
+        list(APPEND settings "${name}=${${name}}")
+    endforeach()
+    set(${result} "${settings}" PARENT_SCOPE)
+endfunction()
+
+macro(remember_settings)
+    read_settings(settings_before)
+endmacro()
+
+function(require_same_settings)
+    read_settings(changed)
+    list(REMOVE_ITEM changed ${settings_before})
+    get_directory_property(built DIRECTORY ${affinity_SOURCE_DIR} BUILDSYSTEM_TARGETS)
+    get_directory_property(added DIRECTORY ${affinity_SOURCE_DIR} SUBDIRECTORIES)
+    if(changed OR built OR added)
+        message(FATAL_ERROR "affinity changed its parent: ${changed} ${built} ${added}")
+    endif()
+endfunction()

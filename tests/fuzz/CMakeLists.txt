@@ -1,0 +1,17 @@
+option(AFFINITY_FUZZ "Build the libFuzzer program, which needs clang" OFF)
+if(NOT AFFINITY_FUZZ)
+    return()
+elseif(NOT CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+    message(FATAL_ERROR "AFFINITY_FUZZ needs libFuzzer. Configure with -DCMAKE_CXX_COMPILER=clang++.")
+endif()
+
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+affinity_program(fuzz_parsers SOURCES main.cpp)
+target_include_directories(fuzz_parsers PRIVATE ${PROJECT_SOURCE_DIR}/tools/affinity)
+target_compile_options(fuzz_parsers PRIVATE ${sanitizers})
+target_link_options(fuzz_parsers PRIVATE ${sanitizers})
+
+foreach(target snapshot size option gpu launcher cpu_list kernel_text greetings rounds wire)
+    affinity_test(fuzz.${target} LABELS fuzz
+                  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run.sh $<TARGET_FILE:fuzz_parsers> ${target} -runs=1000 -seed=1)
+endforeach()

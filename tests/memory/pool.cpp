@@ -1,0 +1,80 @@
+#include "runtime/fixtures.hpp"
+#include "support/assertions.hpp"
+
+using support::gib;
+using support::mib;
+
+TEST_CASE("a lane that is served from its cache makes no driver call") {
+    const auto process = support::lone_process();
+    const auto gpu = support::small_context(process);
+    const auto lane = gpu.acquire();
+    const auto round = [&] {
+        for (std::size_t bytes = 1; bytes <= 8 * mib; bytes *= 3) static_cast<void>(lane.make_buffer<char>(bytes));
+    };
+    round();
+    const std::size_t calls = process.calls();
+    for (int repeat = 0; repeat < 100; ++repeat) round();
+    CHECK(process.calls() == calls);
+}
+
+TEST_CASE("an empty pool serves all that is available in one block, whatever its lanes have cached") {
+    const auto gpu = support::small_context(support::lone_process());
+    std::vector<support::lane> lanes;
+    for (std::size_t bytes : {1000 * support::kib, 5 * mib, 70 * mib, 300 * mib})
+        static_cast<void>(lanes.emplace_back(gpu.make_lane()).make_buffer<char>(bytes));
+    static_cast<void>(lanes[0].blas());
+    REQUIRE(gpu.available() == gib - 64 * mib);
+    CHECK(gpu.largest_block() == gpu.available());
+    CHECK(lanes[1].make_buffer<char>(gpu.available()).size() == gib - 64 * mib);
+}
+
+TEST_CASE("out_of_memory gives the figures, and its largest block can be had") {
+    const auto gpu = support::small_context(support::lone_process(), {.reserve = true});
+    const auto lane = gpu.acquire();
+    std::vector<affinity::buffer<char, affinity::simulated>> blocks;
+    for (int count = 0; count < 8; ++count) blocks.push_back(lane.make_buffer<char>(100 * mib));
+    for (std::size_t index = 0; index < blocks.size(); index += 2) blocks[index].reset();
+    try {
+        static_cast<void>(lane.allocate(600 * mib));
+        FAIL("the holes cannot hold it");
+    } catch (const affinity::out_of_memory& failure) {
+        CHECK(failure.requested == 600 * mib);
+        CHECK(failure.budget == gib);
+        CHECK(failure.in_use == 400 * mib);
+        CHECK(failure.sharing_count == 1);
+        CHECK_THROWS_AS(static_cast<void>(lane.allocate(failure.largest_free_block + 1)), affinity::out_of_memory);
+        CHECK_NOTHROW(static_cast<void>(lane.make_buffer<char>(failure.largest_free_block)));
+    }
+}
+
+TEST_CASE("trim gives back all but the chunks with a live block") {
+    const auto process = support::lone_process();
+    const auto gpu = support::small_context(process);
+    const auto lane = gpu.acquire();
+    auto kept = lane.make_buffer<char>(200 * mib);
+    static_cast<void>(lane.make_buffer<char>(300 * mib));
+    gpu.trim();
+    CHECK(process.used_bytes(0) == 200 * mib);
+    kept.reset();
+    gpu.trim();
+    CHECK(process.used_bytes(0) == 0);
+    CHECK(gpu.statistics().peak_held == 500 * mib);
+}
+
+TEST_CASE("memory that the driver refuses within the budget is an error that says so") {
+    const auto process = support::lone_process();
+    const support::context gpu{affinity::single_process{}, {}, process};
+    void* const intruder = process.allocate(10 * gib);
+    CHECK_REFUSED(gpu.allocate(8 * gib), out_of_memory, "driver");
+    process.deallocate(intruder);
+    CHECK_NOTHROW(gpu.deallocate(gpu.allocate(8 * gib)));
+}
+
+TEST_CASE("during a capture, an allocation that needs the shared heap is refused") {
+    const auto gpu = support::small_context(support::lone_process());
+    const auto lane = gpu.acquire();
+    lane.stream()->capturing = true;
+    CHECK_REFUSED(lane.allocate(mib), usage_error, "captured");
+    lane.stream()->capturing = false;
+    CHECK(lane.make_buffer<char>(mib).size() == mib);
+}

@@ -1,0 +1,15 @@
+if(NOT TARGET affinity::mpi)
+    return()
+endif()
+
+affinity_program(transfers_tests LINK affinity::mpi doctest::doctest
+                 SOURCES main.cpp spy.cpp support.cpp pairing.cpp layout.cpp moving.cpp choosing.cpp errors.cpp report.cpp)
+target_include_directories(transfers_tests PRIVATE ${PROJECT_SOURCE_DIR}/tools)
+affinity_test(transfers.two_ranks RANKS 2 COMMAND transfers_tests --test-suite-exclude=three_ranks)
+affinity_test(transfers.three_ranks RANKS 3 COMMAND transfers_tests --test-suite=three_ranks)
+
+if(TARGET affinity::cuda)
+    affinity_program(transfers_benchmark SOURCES benchmark.cpp LINK affinity::mpi affinity::cuda)
+elseif(TARGET affinity::hip)
+    affinity_program(transfers_benchmark SOURCES benchmark.cpp LINK affinity::mpi affinity::hip)
+endif()
