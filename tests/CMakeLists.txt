@@ -1,6 +1,21 @@
 include_directories(${CMAKE_CURRENT_SOURCE_DIR})
+if(TARGET fmt::fmt) # quicker to compile; the examples and consumers take it header-only
+    add_compile_definitions(AFFINITY_LINKS_FMT)
+    link_libraries(fmt::fmt)
+endif()
 affinity_program(test_main LIBRARY STATIC SOURCES support/main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest)
+
+# The tests that need nothing but the simulator are one source file to the compiler, which would otherwise spend most
+# of its time on the same headers. So names at file scope must differ between them.
+affinity_program(unit_tests SOURCES support/machines.hpp support/assertions.hpp LINK test_main)
+
+# unit_tests(NAME SOURCE...): adds a folder's sources to that program, and a test that runs just those.
+function(unit_tests name)
+    target_sources(unit_tests PRIVATE ${ARGN})
+    affinity_test(${name} LABELS sanitize COMMAND unit_tests --source-file=${CMAKE_CURRENT_SOURCE_DIR}/*)
+    set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
+endfunction()
 
 set(AFFINITY_TEST_FOLDERS
     core placement system group backend memory runtime adapters c_interface transfers command fuzz consumers

@@ -1,6 +1,4 @@
-affinity_program(simulator_tests LINK test_main
-                 SOURCES simulator/conformance.cpp simulator/modelling.cpp simulator/usage.cpp)
-affinity_test(backend.simulator LABELS sanitize COMMAND simulator_tests)
+unit_tests(backend.simulator simulator/conformance.cpp simulator/modelling.cpp simulator/usage.cpp)
 
 # The hardware suite is compiled once for each vendor. Here it is linked to the real runtime, and in ../adapters to
 # stand-ins over the simulator.

@@ -2,9 +2,8 @@ if(NOT TARGET CUDA::cublas)
     return()
 endif()
 
-# Built on request, as the target `allocators`, since it needs a GPU and an optimised build.
-affinity_program(allocators SOURCES main.cpp own.cpp runtime.cpp absent_peers.cpp LINK affinity::cuda OPTIMIZE 2)
-set_target_properties(allocators PROPERTIES EXCLUDE_FROM_ALL ON)
+affinity_program(allocators ON_REQUEST SOURCES main.cpp own.cpp runtime.cpp absent_peers.cpp
+                 LINK affinity::cuda OPTIMIZE 2)
 
 function(add_peer source)
     target_sources(allocators PRIVATE ${source})

@@ -5,8 +5,8 @@ foreach(route copied fetched installed messages)
 endforeach()
 affinity_test(consumers.tools COMMAND ${here}/tools_test.py)
 
-affinity_program(foreign_memory_test SOURCES foreign_memory_test.cpp LINK test_main affinity::thrust)
-affinity_test(consumers.foreign_memory COMMAND foreign_memory_test)
+unit_tests(consumers.foreign_memory foreign_memory_test.cpp)
+target_link_libraries(unit_tests PRIVATE affinity::thrust)
 
 find_program(AFFINITY_NVCC nvcc HINTS ${CUDAToolkit_BIN_DIR})
 if(AFFINITY_NVCC AND TARGET affinity::cuda_mr AND TARGET affinity::cufft AND TARGET CUDA::cusolver)

@@ -1,2 +1,1 @@
-affinity_program(core_tests SOURCES values.cpp LINK test_main)
-affinity_test(core LABELS sanitize COMMAND core_tests)
+unit_tests(core values.cpp)

@@ -1,5 +1,4 @@
-affinity_program(group_tests SOURCES contexts.cpp meeting.cpp meeting_directory.cpp LINK test_main)
-affinity_test(group LABELS sanitize COMMAND group_tests)
+unit_tests(group contexts.cpp meeting.cpp meeting_directory.cpp)
 
 affinity_program(print_rank SOURCES print_rank.cpp)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,6 +1,4 @@
-affinity_program(runtime_tests SOURCES startup.cpp budgets.cpp lanes.cpp checks.cpp reports.cpp misuse.cpp manual.cpp
-                 LINK test_main)
-affinity_test(runtime LABELS sanitize COMMAND runtime_tests)
+unit_tests(runtime startup.cpp budgets.cpp lanes.cpp checks.cpp reports.cpp misuse.cpp manual.cpp)
 
 affinity_program(runtime_faults SOURCES faults.cpp)
 affinity_test(runtime_faults COMMAND runtime_faults 53)

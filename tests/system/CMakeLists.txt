@@ -1,6 +1,4 @@
-affinity_program(system_tests LINK test_main
-                 SOURCES environment.cpp job_key.cpp launcher_priority.cpp launcher_rows.cpp node.cpp)
-affinity_test(system LABELS sanitize COMMAND system_tests)
+unit_tests(system environment.cpp job_key.cpp launcher_priority.cpp launcher_rows.cpp node.cpp)
 
 if(TARGET affinity::mpi)
     affinity_program(mpi_singleton SOURCES mpi_singleton.cpp LINK affinity::mpi)

@@ -9,7 +9,7 @@ affinity_test(transfers.two_ranks RANKS 2 COMMAND transfers_tests --test-suite-e
 affinity_test(transfers.three_ranks RANKS 3 COMMAND transfers_tests --test-suite=three_ranks)
 
 if(TARGET affinity::cuda)
-    affinity_program(transfers_benchmark SOURCES benchmark.cpp LINK affinity::mpi affinity::cuda)
+    affinity_program(transfers_benchmark ON_REQUEST SOURCES benchmark.cpp LINK affinity::mpi affinity::cuda)
 elseif(TARGET affinity::hip)
-    affinity_program(transfers_benchmark SOURCES benchmark.cpp LINK affinity::mpi affinity::hip)
+    affinity_program(transfers_benchmark ON_REQUEST SOURCES benchmark.cpp LINK affinity::mpi affinity::hip)
 endif()

@@ -86,6 +86,7 @@ public:
             for (const std::size_t size : sizes) {
                 out.push_back({memory_.emplace_back(owner.bytes(size + 1)).data(), size, peer});
                 in.push_back({memory_.emplace_back(owner.bytes(size + 1)).data(), size, peer});
+                memory_.back().data()[size] = spoiled; // an exchange of no bytes does not wait for the lane
             }
         per_peer_ = sizes.size();
     }

@@ -4,11 +4,11 @@ option(AFFINITY_WERROR "Treat warnings in the project's own programs as errors" 
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 
-# affinity_program(NAME [LIBRARY STATIC|SHARED|OBJECT] SOURCES ... [LINK ...] [OPTIMIZE LEVEL] [SEPARATE])
+# affinity_program(NAME [LIBRARY STATIC|SHARED|OBJECT] SOURCES ... [LINK ...] [OPTIMIZE LEVEL] [SEPARATE] [ON_REQUEST])
 # A program's sources are compiled as one unit, unless SEPARATE, because the headers dominate the compile time.
-# OPTIMIZE applies where no build type is set; it is 0 by default.
+# OPTIMIZE applies where no build type is set; it is 0 by default. ON_REQUEST keeps it out of the default build.
 function(affinity_program name)
-    cmake_parse_arguments(PARSE_ARGV 1 arg "SEPARATE" "LIBRARY;OPTIMIZE" "SOURCES;LINK")
+    cmake_parse_arguments(PARSE_ARGV 1 arg "SEPARATE;ON_REQUEST" "LIBRARY;OPTIMIZE" "SOURCES;LINK")
     if(arg_LIBRARY)
         add_library(${name} ${arg_LIBRARY} ${arg_SOURCES})
     else()
@@ -21,6 +21,7 @@ function(affinity_program name)
     if(arg_OPTIMIZE AND NOT CMAKE_BUILD_TYPE)
         target_compile_options(${name} PRIVATE -O${arg_OPTIMIZE})
     endif()
+    set_target_properties(${name} PROPERTIES EXCLUDE_FROM_ALL ${arg_ON_REQUEST})
     list(LENGTH arg_SOURCES count)
     if(count GREATER 1 AND NOT arg_SEPARATE)
         set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)

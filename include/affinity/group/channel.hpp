@@ -127,8 +127,9 @@ private:
 /// Ranks that can exchange records and agree: one of the library's groups. For a transport of your own, there is
 /// `callback_group`.
 template <class Group>
-concept group = std::copy_constructible<Group> && requires(Group& ranks, const options& wishes) {
+concept group = requires(Group& ranks, const options& wishes) {
     requires std::derived_from<decltype(connect(ranks, wishes)), detail::channel>;
-};
+} &&
+    std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
 
 } // namespace AFFINITY_NAMESPACE
