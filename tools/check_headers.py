@@ -90,12 +90,10 @@ class EachAlone:
 
 
 def single_header_checks(flags: list[str], work: Path) -> dict[str, list[str]]:
-    """The command of each check, by name."""
+    """The command of each check, by name. nvcc has its turn in the build, on examples/libraries.cu."""
     common = [f"-I{work}", *flags, "-DAFFINITY_WITH_MPI", "-DAFFINITY_WITH_THRUST"]
     cuda = ["-DAFFINITY_WITH_CUDA", "-DAFFINITY_WITH_CUFFT"]
-    host_warnings = [flag for flag in WARNINGS if flag != "-Wpedantic"]  # which rejects nvcc's own line markers
-    checks = {"nvcc, CUDA": ["nvcc", "-std=c++20", "-Werror=all-warnings", f"-Xcompiler=-fopenmp,{','.join(host_warnings)}",
-                             *common, *cuda, "-x", "cu", "-c", str(EVERYTHING), "-o", f"{work}/everything.o"]}
+    checks = {}
     older = work / "older.c"
     older.write_text("#include <affinity/all.hpp>\naffinity_context* context;\n", encoding="utf-8")
     for compiler in COMPILERS:

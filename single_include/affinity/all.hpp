@@ -1407,9 +1407,10 @@ private:
 /// Ranks that can exchange records and agree: one of the library's groups. For a transport of your own, there is
 /// `callback_group`.
 template <class Group>
-concept group = std::copy_constructible<Group> && requires(Group& ranks, const options& wishes) {
+concept group = requires(Group& ranks, const options& wishes) {
     requires std::derived_from<decltype(connect(ranks, wishes)), detail::channel>;
-};
+} &&
+    std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
 
 } // namespace AFFINITY_NAMESPACE
 #endif /* affinity/group/channel.hpp */
@@ -6836,6 +6837,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Keeps the message, which says what the budget was spent on.
 class explained_bad_alloc final : public std::bad_alloc {
 public:
+    // NOLINTNEXTLINE(bugprone-throw-keyword-missing): kept for its message
     explicit explained_bad_alloc(const out_of_memory& cause) : cause_{cause} {}
     [[nodiscard]] const char* what() const noexcept override { return cause_.what(); }
 

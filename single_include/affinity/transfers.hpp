@@ -1417,7 +1417,7 @@ template <backend Backend>
     }
     if (!index) return own;
     const lane<Backend> here = gpu.acquire(*index);
-    Backend runtime = gpu.runtime();
+    Backend runtime = gpu.runtime(); // NOLINT(performance-unnecessary-copy-initialization): listing may change it
     own.record.devices = runtime.devices();
     own.record.bound = {here.ordinal()};
     for (const device_info& other : own.record.devices)

@@ -50,20 +50,20 @@ affinity::snapshot with_each_device(affinity::snapshot node, Change change) {
     return node;
 }
 
-void check_sharing(const affinity::snapshot& node, int sharers) {
+inline void check_sharing(const affinity::snapshot& node, int sharers) {
     run_node(node, [&](const vendor_context& gpu, const affinity::simulated& process) {
         CHECK(gpu.sharing_count() == sharers);
         CHECK(process.contexts_on(gpu.ordinal()) >= 1);
     });
 }
 
-bool has_finding(const vendor_context& gpu, std::string_view code) {
+inline bool has_finding(const vendor_context& gpu, std::string_view code) {
     return std::any_of(gpu.findings().begin(), gpu.findings().end(),
                        [&](const affinity::finding& found) { return found.code == code; });
 }
 
 /// New threads hold lanes all at once, each with a handle of its own that works on the rank's device.
-void check_team(const vendor_context& gpu, const affinity::simulated& process, std::size_t size) {
+inline void check_team(const vendor_context& gpu, const affinity::simulated& process, std::size_t size) {
     std::vector<const void*> handles(size);
     std::atomic<std::size_t> arrived{0};
     const auto work = [&](std::size_t index) {

@@ -28,7 +28,6 @@ public:
         cudaMemPoolProps properties{};
         properties.allocType = cudaMemAllocationTypePinned;
         properties.location.type = cudaMemLocationTypeDevice;
-        properties.maxSize = budget;
         std::uint64_t threshold = UINT64_MAX;
         must(cudaMemPoolCreate(&pool_, &properties));
         must(cudaMemPoolSetAttribute(pool_, cudaMemPoolAttrReleaseThreshold, &threshold));
@@ -46,7 +45,7 @@ public:
         return bytes;
     }
 
-    /// The driver rounds its limit up, so what it really took is held against the budget.
+    /// Its own limit refuses requests that would fit, so it gets none, and what it took is held against the budget.
     void require_within_budget() const {
         if (peak_held() > budget_) throw std::runtime_error{"over the budget"};
     }

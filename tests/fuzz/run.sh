@@ -9,7 +9,8 @@ trap 'rm -rf "$corpus"' EXIT
 # Each line of seeds.txt is a target and one input, in which \n stands for a newline.
 count=0
 while read -r target seed; do
-    if [[ $target == "$2" ]]; then printf %s "${seed//\\n/$'\n'}" > "$corpus/seed$((count++))"; fi
+    count=$((count + 1))
+    if [[ $target == "$2" ]]; then printf %s "${seed//\\n/$'\n'}" > "$corpus/seed$count"; fi
 done < "$here/seeds.txt"
 
 FUZZ_TARGET=$2 "$1" -rss_limit_mb=2048 -malloc_limit_mb=256 -timeout=20 -max_len=4096 -len_control=50 \

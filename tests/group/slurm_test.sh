@@ -70,7 +70,7 @@ batch() {
     local status=$?
     cat batch.out
     cat batch.err >&2
-    return $status
+    return "$status"
 }
 
 cd "$scratch" || exit 1

@@ -60,10 +60,11 @@ TEST_CASE("AFFINITY_LAUNCHER overrides the priority, in any letter case") {
 }
 
 TEST_CASE("an unknown launcher is never silently rank 0 of many") {
-    for (const std::string sign :
+    for (const char* variable :
          {"PMI_SIZE=4", "PMI_RANK=0", "PMI_ID=0", "PMIX_RANK=0", "PMIX_RANK=3", "WORLD_SIZE=2", "WORLD_SIZE=two",
           "LOCAL_RANK=0", "LOCAL_RANK=-1", "LOCAL_WORLD_SIZE=4", "OMPI_COMM_WORLD_SIZE=4", "MPI_LOCALNRANKS=2",
           "PALS_RANKID=0", "ALPS_APP_PE=0", "MP_PROCS=8", "HOROVOD_SIZE=2", "AFFINITY_SHARING_COUNT=2"}) {
+        const std::string sign = variable;
         CHECK_HOLDS(verdict(sign), sign.substr(0, sign.find('=') + 1));
         CHECK_HOLDS(verdict(slurm_batch() + sign), "their launcher is unknown. Set AFFINITY_LOCAL_RANK");
         CHECK(verdict(sign + " AFFINITY_LAUNCHER=none") == "none 0/1");

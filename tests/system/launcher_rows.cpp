@@ -93,7 +93,7 @@ TEST_CASE("Slurm's local size is this node's entry of the step's list") {
     for (const int size : {4, 4, 3, 2, 2}) CHECK(launch_of(step + std::to_string(node++)).local_size == size);
     CHECK_HOLDS(verdict(step + "5"), "an entry for SLURM_NODEID=5");
     CHECK_HOLDS(verdict(step + "-1"), "SLURM_NODEID=\"-1\"");
-    for (const std::string list : {"4(x", "4(x0)", "(x2)", "4(x2", "4(2)", "4(x-1)"})
+    for (const char* list : {"4(x", "4(x0)", "(x2)", "4(x2", "4(2)", "4(x-1)"})
         CHECK_HOLDS(verdict(slurm_step(0, 8) + "SLURM_STEP_TASKS_PER_NODE=" + list), "is not a list such as");
     CHECK(verdict("SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=4(x2)") == "slurm 1/4");
     CHECK(verdict("SLURM_LOCALID=1 SLURM_STEP_TASKS_PER_NODE=4,3") == "slurm 1/?");

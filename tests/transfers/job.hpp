@@ -53,9 +53,9 @@ inline std::string codes_of(const std::vector<affinity::finding>& findings) {
 }
 
 struct job {
-    explicit job(affinity::snapshot machine, const affinity::options& wishes = {})
+    explicit job(const affinity::snapshot& machine, const affinity::options& wishes = {})
         : gpu{world, wishes,
-              affinity::simulated_machine{std::move(machine), {.shared_by_launch = false}}.process(rank)} {
+              affinity::simulated_machine{machine, {.shared_by_launch = false}}.process(rank)} {
         if (gpu.has_device()) lane = gpu.make_lane();
         spy::runtime = gpu.runtime();
         spy::seen = {};
@@ -128,7 +128,7 @@ private:
     static constexpr std::byte spoiled{255};
 
     [[nodiscard]] std::byte pattern(int from, int to, std::size_t index, std::size_t at, int round) const {
-        const auto who = static_cast<std::size_t>(from * 31 + to * 7 + round * 101);
+        const std::size_t who = static_cast<unsigned>(from * 31 + to * 7 + round * 101);
         return static_cast<std::byte>((who + index % per_peer_ * 53 + at) % 251);
     }
     [[nodiscard]] std::size_t count_wrong() const {

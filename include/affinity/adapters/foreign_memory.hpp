@@ -11,6 +11,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Keeps the message, which says what the budget was spent on.
 class explained_bad_alloc final : public std::bad_alloc {
 public:
+    // NOLINTNEXTLINE(bugprone-throw-keyword-missing): kept for its message
     explicit explained_bad_alloc(const out_of_memory& cause) : cause_{cause} {}
     [[nodiscard]] const char* what() const noexcept override { return cause_.what(); }
 

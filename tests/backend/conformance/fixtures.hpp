@@ -167,4 +167,4 @@ void on_new_thread(Step step) {
 
 } // namespace conformance
 
-#define CONFORMANCE_CASE(name) TEST_CASE_TEMPLATE(name* doctest::test_suite("conformance"), Rig, RIGS_UNDER_TEST)
+#define CONFORMANCE_CASE(name) TEST_CASE_TEMPLATE((name)*doctest::test_suite("conformance"), Rig, RIGS_UNDER_TEST)
