@@ -27,9 +27,16 @@ inline CUresult cuCtxCreate(CUcontext*, unsigned, CUdevice) { return CUDA_ERROR_
 
 #include <hip/hip_runtime_api.h>
 
-// The adapter does call this, which that release has only on its AMD platform.
+// The adapter and its tests do call these, which that release has only on its AMD platform.
 #if HIP_VERSION < 50300000
 inline hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
     return hipCUDAErrorTohipError(cudaStreamIsCapturing(stream, status));
 }
+inline hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+    return hipCUDAErrorTohipError(cudaStreamBeginCapture(stream, mode));
+}
+inline hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+    return hipCUDAErrorTohipError(cudaStreamEndCapture(stream, graph));
+}
+inline hipError_t hipGraphDestroy(hipGraph_t graph) { return hipCUDAErrorTohipError(cudaGraphDestroy(graph)); }
 #endif
