@@ -14,3 +14,8 @@ affinity_test(example.matrix_product RANKS 4 ENVIRONMENT OMP_NUM_THREADS=4 COMMA
 
 affinity_program(stencil SOURCES stencil.cpp LINK affinity::mpi ${vendor})
 affinity_test(example.stencil RANKS 3 COMMAND stencil)
+
+if(TARGET affinity::cuda AND TARGET CUDA::cublas)
+    affinity_program(minimal SOURCES minimal.cpp LINK affinity::cuda affinity::mpi OpenMP::OpenMP_CXX)
+    affinity_test(example.minimal RANKS 2 LABELS gpu ENVIRONMENT OMP_NUM_THREADS=4 COMMAND minimal)
+endif()
