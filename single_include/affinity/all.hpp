@@ -2970,6 +2970,8 @@ inline constexpr std::size_t small_block = 1 * mib;
 inline constexpr std::size_t small_span = 2 * mib;
 /// What a lane takes at once for large blocks. In one piece it serves far more of them than in several.
 inline constexpr std::size_t home_span = 128 * mib;
+/// A lane does not cut a block from a loan that has this much more: it may be a chunk that should go back whole.
+inline constexpr std::size_t wide_rest = home_span;
 
 struct pool_figures {
     std::size_t budget = 0; ///< less charges
@@ -3256,6 +3258,7 @@ public:
         const std::size_t span = span_for(lane, size);
         heap::block* found = span > size && !tight_ ? find_span(span, lane) : nullptr;
         if (found == nullptr) found = find(size, bytes);
+        if (gave_way_to_handles(*found, std::max(span, size))) found = find(size, bytes);
         order.pass(&lane);
 
         const holding own{lane.lock};
@@ -3273,6 +3276,7 @@ public:
         const std::size_t size = padded_size(bytes);
         review(size);
         heap::block* found = find(size, bytes);
+        if (gave_way_to_handles(*found, size)) found = find(size, bytes);
         order.pass(nullptr);
         shared.prepare();
         return pointer_to(shared.allocate(found, size)->address);
@@ -3298,13 +3302,9 @@ public:
     }
 
     void reserve() {
-        constexpr std::size_t lanes_provided_for = 16;
         const std::size_t room = store.room();
-        const std::size_t for_handles = std::max(handle_room, lanes_provided_for * Backend::blas_bytes);
-        const std::size_t spare = round_down(std::min(room / 2, minus_or_zero(for_handles, store.charged)), chunk_unit);
         reserved_ = true;
-        if ((room > spare && store.grow(shared, room - spare) == nullptr) || !store.set_spare(store.spare() + spare))
-            throw shortage(room, shared.largest_free(), true);
+        if (!take_all_room()) throw shortage(room, shared.largest_free(), true);
     }
 
     void trim() {
@@ -3383,10 +3383,8 @@ private:
     [[nodiscard]] std::size_t span_for(cache& lane, std::size_t size) {
         const holding own{lane.lock};
         const std::size_t home = lane.home.live_bytes() + lane.home.free_bytes();
-        if (tight_) {
-            take_back(lane, lane.loans, 0);
-            take_back(lane, lane.home, small_span);
-        }
+        take_back(lane, lane.loans, tight_ ? 0 : wide_rest);
+        if (tight_) take_back(lane, lane.home, small_span);
         if (size <= small_block) return tight_ ? small_span : std::max(small_span, round_down(home / 16, small_span));
         if (tight_ || size > home_span / 2) return 0;
         const bool first = !lane.has_had_home && size >= home_span / 32;
@@ -3401,7 +3399,7 @@ private:
         peak_live_ = std::max(peak_live_, live_bytes());
         const bool first = !std::exchange(lane.has_had_home, true);
         if (!first && !holds_under(figures(0), lean_percent)) return reclaim(span, false);
-        return span + kept_free() <= store.room() ? store.grow(shared, span) : nullptr;
+        return span + kept_free(lanes_) <= store.room() ? store.grow(shared, span) : nullptr;
     }
 
     /// A free block of the shared heap with at least `size` bytes, by the cheapest means that has one.
@@ -3442,14 +3440,35 @@ private:
         return nullptr;
     }
 
-    [[nodiscard]] std::size_t kept_free() const {
-        return minus_or_zero(std::max(handle_room, lanes_ * Backend::blas_bytes), store.charged);
+    /// Room for the handles that `lanes` have yet to make, and always for one more.
+    [[nodiscard]] std::size_t kept_free(std::size_t lanes) const {
+        const std::size_t expected = std::max(handle_room, lanes * Backend::blas_bytes);
+        return std::max(minus_or_zero(expected, store.charged), Backend::blas_bytes);
+    }
+
+    /// False when the driver refuses.
+    bool take_all_room() {
+        constexpr std::size_t lanes_provided_for = 16;
+        const std::size_t room = store.room();
+        const std::size_t spare = round_down(std::min(room / 2, kept_free(lanes_provided_for)), chunk_unit);
+        return (room == spare || store.grow(shared, room - spare) != nullptr) && store.set_spare(store.spare() + spare);
+    }
+
+    /// A huge block may have taken the handles' room for its chunk, and one small block would keep it from them for
+    /// good. So empty chunks go back before that, and `found` is then no longer valid.
+    [[nodiscard]] bool gave_way_to_handles(const heap::block& found, std::size_t size) {
+        const std::size_t plenty = size + 2 * Backend::blas_bytes;
+        if (found.size < plenty || store.room() + store.spare() >= Backend::blas_bytes) return false;
+        if (store.releasable(shared) < plenty) return false;
+        store.release_empty(shared, reserved_ ? SIZE_MAX : plenty);
+        if (reserved_) take_all_room();
+        return true;
     }
 
     /// Null when the budget or the driver refuses.
     [[nodiscard]] heap::block* grow(std::size_t size) {
         if (size > store.room()) return nullptr;
-        const std::size_t generous = chunk_size(size, store.held(), store.room(), kept_free());
+        const std::size_t generous = chunk_size(size, store.held(), store.room(), kept_free(lanes_));
         const std::size_t least = chunk_size(size, 0, store.room(), SIZE_MAX);
         heap::block* added = store.grow(shared, generous);
         return added != nullptr || generous == least ? added : store.grow(shared, least);
@@ -3542,8 +3561,10 @@ public:
                 const std::size_t size = round_up(bytes, block_alignment);
                 heap* source = &lane.home;
                 heap::block* found = source->fit(size);
-                if (found == nullptr) [[unlikely]]
+                if (found == nullptr) [[unlikely]] {
                     found = (source = &lane.loans)->fit(size);
+                    if (found != nullptr && found->size - size >= wide_rest) found = nullptr;
+                }
                 if (found != nullptr) [[likely]]
                     return lane.hand_out(*source, found, size, for_buffer);
             }

@@ -43,14 +43,16 @@ static void a_lane_allocates_from_the_same_budget(affinity_context* gpu) {
 
 static void a_blas_handle_is_made_and_charged_once(affinity_context* gpu) {
     void* handles[2] = {NULL, NULL};
+    size_t charged[2] = {0, 0};
     for (int use = 0; use < 2; ++use) {
         affinity_lane* lane = NULL;
         WORKS(affinity_make_lane(gpu, 0, &lane, &why));
         WORKS(affinity_lane_blas(lane, &handles[use], &why));
+        charged[use] = GIB - bytes_of(affinity_available, gpu, 0);
         affinity_release(lane);
     }
     CHECK(handles[0] != NULL && handles[0] == handles[1]);
-    CHECK(bytes_of(affinity_available, gpu, 0) == GIB - 64 * MIB);
+    CHECK(charged[0] >= 64 * MIB && charged[0] < 128 * MIB && charged[1] == charged[0]);
 }
 
 void test_memory(const char* options) {

@@ -28,6 +28,22 @@ TEST_CASE("an empty pool serves all that is available in one block, whatever its
     CHECK(lanes[1].make_buffer<char>(gpu.available()).size() == gib - 64 * mib);
 }
 
+TEST_CASE("a small block that follows one of the whole budget leaves room for a handle") {
+    for (unsigned variant = 0; variant < 12; ++variant) {
+        CAPTURE(variant);
+        const auto gpu = support::small_context(support::lone_process(), {.reserve = variant % 2 == 1});
+        const std::array lanes{gpu.make_lane(), gpu.make_lane()};
+        const auto allocate = [&](unsigned by, std::size_t bytes) {
+            return by < lanes.size() ? lanes.at(by).allocate(bytes) : gpu.allocate(bytes);
+        };
+        gpu.deallocate(allocate(variant / 2 % 2 * 2, gib));
+        void* const small = allocate(variant / 4, 1000);
+        CHECK_NOTHROW(static_cast<void>(lanes[0].blas()));
+        if (variant % 2 == 1) CHECK(gpu.runtime().used_bytes(0) == gib);
+        gpu.deallocate(small);
+    }
+}
+
 TEST_CASE("out_of_memory gives the figures, and its largest block can be had") {
     const auto gpu = support::small_context(support::lone_process(), {.reserve = true});
     const auto lane = gpu.acquire();

@@ -12,6 +12,8 @@ inline constexpr std::size_t small_block = 1 * mib;
 inline constexpr std::size_t small_span = 2 * mib;
 /// What a lane takes at once for large blocks. In one piece it serves far more of them than in several.
 inline constexpr std::size_t home_span = 128 * mib;
+/// A lane does not cut a block from a loan that has this much more: it may be a chunk that should go back whole.
+inline constexpr std::size_t wide_rest = home_span;
 
 struct pool_figures {
     std::size_t budget = 0; ///< less charges

@@ -54,8 +54,10 @@ public:
                 const std::size_t size = round_up(bytes, block_alignment);
                 heap* source = &lane.home;
                 heap::block* found = source->fit(size);
-                if (found == nullptr) [[unlikely]]
+                if (found == nullptr) [[unlikely]] {
                     found = (source = &lane.loans)->fit(size);
+                    if (found != nullptr && found->size - size >= wide_rest) found = nullptr;
+                }
                 if (found != nullptr) [[likely]]
                     return lane.hand_out(*source, found, size, for_buffer);
             }
