@@ -247,8 +247,8 @@ private:
     /// Null when the budget or the driver refuses.
     [[nodiscard]] heap::block* grow(std::size_t size) {
         if (size > store.room()) return nullptr;
-        const std::size_t generous = chunk_size(size, store.held(), store.room(), kept_free(lanes_));
-        const std::size_t least = chunk_size(size, 0, store.room(), SIZE_MAX);
+        const std::size_t generous = chunk_size(size, store.held(), store.room(), kept_free(lanes_), tight_);
+        const std::size_t least = std::min(round_up(size, chunk_unit), store.room());
         heap::block* added = store.grow(shared, generous);
         return added != nullptr || generous == least ? added : store.grow(shared, least);
     }
