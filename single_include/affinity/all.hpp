@@ -2969,7 +2969,7 @@ inline constexpr std::size_t small_block = 1 * mib;
 /// What a lane takes at once for small blocks. Keeping them together keeps them from breaking up large holes.
 inline constexpr std::size_t small_span = 2 * mib;
 /// What a lane takes at once for large blocks. In one piece it serves far more of them than in several.
-inline constexpr std::size_t home_span = 112 * mib;
+inline constexpr std::size_t home_span = 120 * mib;
 /// A lane does not cut a block from a loan that has this much more: it may be a chunk that should go back whole.
 inline constexpr std::size_t wide_rest = home_span;
 
@@ -3024,7 +3024,7 @@ struct trip_account {
 /// soon, and the driver can then join what the heap cannot.
 [[nodiscard]] constexpr std::size_t chunk_size(std::size_t request, std::size_t held, std::size_t room,
                                                std::size_t kept_free, bool tight) {
-    const std::size_t for_request = std::min((tight ? 2 : 8) * request, home_span);
+    const std::size_t for_request = std::min((tight ? 2 : 4) * request, home_span);
     const std::size_t wanted = request <= 16 * mib ? std::max(for_request, held / 32) : 0;
     const std::size_t spare = round_down(minus_or_zero(room, kept_free), chunk_unit);
     return std::min(room, std::max(round_up(request, chunk_unit), std::min(round_up(wanted, chunk_unit), spare)));
