@@ -1409,8 +1409,8 @@ private:
 template <class Group>
 concept group = requires(Group& ranks, const options& wishes) {
     requires std::derived_from<decltype(connect(ranks, wishes)), detail::channel>;
-} &&
-    std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
+    requires std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
+};
 
 } // namespace AFFINITY_NAMESPACE
 #endif /* affinity/group/channel.hpp */

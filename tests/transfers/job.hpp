@@ -54,8 +54,7 @@ inline std::string codes_of(const std::vector<affinity::finding>& findings) {
 
 struct job {
     explicit job(const affinity::snapshot& machine, const affinity::options& wishes = {})
-        : gpu{world, wishes,
-              affinity::simulated_machine{machine, {.shared_by_launch = false}}.process(rank)} {
+        : gpu{world, wishes, affinity::simulated_machine{machine, {.shared_by_launch = false}}.process(rank)} {
         if (gpu.has_device()) lane = gpu.make_lane();
         spy::runtime = gpu.runtime();
         spy::seen = {};

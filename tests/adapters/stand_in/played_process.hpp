@@ -6,7 +6,8 @@
 
 #include <affinity/backend/simulated.hpp>
 
-namespace stand_in::inline VENDOR(_process) {
+namespace stand_in {
+inline namespace VENDOR(_process) {
 
     inline constexpr affinity::simulation behaviour{.threads_start_on_device_0 =
                                                         std::string_view{VENDOR_NAME} == "HIP"};
@@ -40,4 +41,5 @@ namespace stand_in::inline VENDOR(_process) {
         return &running.rank;
     }
 
-} // namespace stand_in::inline VENDOR(_process)
+} // namespace )
+} // namespace stand_in
