@@ -75,6 +75,12 @@ class Tools(unittest.TestCase):
         self.write("include/affinity/second.hpp", "#pragma once\n#include <affinity/base.hpp>\nfirst leaning;\n")
         self.expect(1, "FAILED affinity/second.hpp", "check_headers.py", "--only=alone", "--root")
 
+    def test_the_plot_puts_each_median_on_its_decade(self) -> None:
+        table = "| workload | threads | a<b |\n|---|---|---|\n| churn | 1 | 10 / 99 |\n| churn | 16 | 10000 / 99 |\n"
+        picture = subprocess.check_output([TOOLS / "plot_benchmark.py"], input="A title\n\n" + table, text=True)
+        self.assertIn('points="0,170 220,85"', picture)
+        self.assertIn("a&lt;b", picture)
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -9,7 +9,8 @@
 // One for each vendor, so that both stand-ins can be in one program.
 #define PLAYED_NAMESPACE VENDOR(_process)
 
-namespace stand_in::inline PLAYED_NAMESPACE {
+namespace stand_in {
+inline namespace PLAYED_NAMESPACE {
 
 inline constexpr affinity::simulation behaviour{.threads_start_on_device_0 = std::string_view{VENDOR_NAME} == "HIP"};
 
@@ -42,4 +43,5 @@ inline const affinity::simulated* process() {
     return &running.rank;
 }
 
-} // namespace stand_in::inline PLAYED_NAMESPACE
+} // namespace PLAYED_NAMESPACE
+} // namespace stand_in
