@@ -17,6 +17,7 @@ import amalgamate  # noqa: E402
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 COMPILERS = ["g++", "clang++", "clang++-19"]
+LONGEST_CHAIN = 4  # of precompiled headers; clang crashes on long ones
 HIP_PLATFORM = "-D__HIP_PLATFORM_AMD__"
 EVERYTHING = Path(__file__).resolve().parent.parent / "tests/consumers/everything.cpp"
 MISSING_OUTSIDE_HEADER = re.compile(r"fatal error: '?(?!affinity/)([\w./]+)'?:? (?:file not found|No such file)")
@@ -47,7 +48,10 @@ def outside_flags() -> list[str]:
     if shutil.which("mpicxx"):
         words = subprocess.run(["mpicxx", "-show"], capture_output=True, text=True, check=False).stdout.split()
         folders += [word[2:] for word in words if word.startswith("-I")]
-    return ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *(word for path in folders for word in ("-isystem", path))]
+    flags = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *(word for path in folders for word in ("-isystem", path))]
+    if shutil.which("clang++"):  # Debian installs omp.h for only one clang at a time
+        flags += ["-idirafter", subprocess.check_output(["clang++", "-print-file-name=include"], text=True).strip()]
+    return flags
 
 
 def always_included(path: Path) -> list[str]:
@@ -68,6 +72,7 @@ class EachAlone:
     def __init__(self, include_dir: Path, flags: list[str], work: Path, pool: ThreadPoolExecutor) -> None:
         self.include_dir, self.flags, self.work, self.pool = include_dir, flags, work, pool
         self.closures: dict[str, set[str]] = {}
+        self.chains: dict[str | None, int] = {None: 0}
         self.checks: dict[str, Future[Outcome]] = {}
 
     def submit(self, name: str) -> Future[Outcome]:
@@ -77,6 +82,8 @@ class EachAlone:
                 self.submit(other)  # first, so that a job only ever waits for one that has started
             self.closures[name] = {name}.union(*(self.closures[other] for other in direct))
             base = max(direct, key=lambda other: len(self.closures[other]), default=None)
+            base = base if self.chains[base] < LONGEST_CHAIN else None
+            self.chains[name] = self.chains[base] + 1
             self.checks[name] = self.pool.submit(self.compile, name, base)
         return self.checks[name]
 
@@ -86,7 +93,7 @@ class EachAlone:
         command = ["clang++", "-std=c++20", "-fopenmp", HIP_PLATFORM, f"-I{self.include_dir}", *self.flags]
         if base and self.checks[base].result() == Outcome(base):
             command += ["-include-pch", f"{self.work / base.replace('/', '.')}.pch"]
-        return run(name, [*command, "-fpch-instantiate-templates", "-x", "c++-header", str(stub), "-o", f"{stub}.pch"])
+        return run(name, [*command, "-x", "c++-header", str(stub), "-o", f"{stub}.pch"])
 
 
 def single_header_checks(flags: list[str], work: Path) -> dict[str, list[str]]:

@@ -20,9 +20,9 @@ CUDA = ["-DAFFINITY_WITH_CUDA", "-DAFFINITY_WITH_CUFFT", "-DAFFINITY_WITH_THRUST
 HIP = ["-DAFFINITY_WITH_HIP", HIP_PLATFORM, f"-I{ROOT}/tests/adapters/hipblas_declarations"]
 
 # A source belongs to the first unit that matches its path. With no flags it is left out, since it needs a package that
-# CI cannot install, or checks flags of its own.
+# CI cannot install, checks flags of its own, or may not be edited.
 UNITS: list[tuple[str, list[str] | None]] = [
-    (r"benchmarks/(rmm|torch)\.cpp|hip_on_nvidia|two_versions|consumers/\w+/host\.cpp", None),
+    (r"benchmarks/(rmm|torch)\.cpp|hip_on_nvidia|two_versions|consumers/\w+/host\.cpp|compatibility", None),
     (r"adapters/(stand_in/)?hip", HIP),
     (r"^(tools|examples)/|benchmark|fuzz|adapters|c_interface|consumers/\w+/|faults", CUDA),
     (r"", CUDA),

@@ -1456,7 +1456,7 @@ private:
 
 /// Call with a rising count while waiting: spins at first, then gives the core away.
 inline void back_off(unsigned attempt) {
-    constexpr timespec nap{0, 50'000};
+    constexpr timespec nap{0, 50000};
     if (attempt > 4096) {
         ::nanosleep(&nap, nullptr);
     } else if (attempt > 2048) {
@@ -1678,7 +1678,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// What a rank says on arrival.
 struct greeting {
-    static constexpr std::uint64_t protocol = 0xAFF1'0000'0000'0001;
+    static constexpr std::uint64_t protocol = 0xAFF1000000000001;
     static constexpr std::int32_t any_seat = -1;
 
     std::uint64_t magic = protocol;
@@ -2051,7 +2051,7 @@ private:
             seated.sockets.push_back(std::move(host));
             return seated;
         }
-        constexpr timespec nap{0, 1'000'000}; // the host is not listening yet, has just finished, or has died
+        constexpr timespec nap{0, 1000000}; // the host is not listening yet, has just finished, or has died
         ::nanosleep(&nap, nullptr);
     } while (monotonic_seconds() < deadline + guest_grace);
     throw group_error{fmt::format("the rank that hosts the node's meeting did not answer within {} s. Look for a "
@@ -3227,6 +3227,8 @@ template <>
 struct fmt::formatter<affinity::memory_statistics> : affinity::detail::text_formatter<affinity::memory_statistics> {};
 #endif /* affinity/memory/statistics.hpp */
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 [[nodiscard]] constexpr std::size_t padded_size(std::size_t bytes) {
@@ -3783,6 +3785,8 @@ private:
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/memory/pool.hpp */
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE {
 
 template <backend Backend>
@@ -4157,6 +4161,8 @@ private:
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/runtime/device_state.hpp */
+
+#include <utility>
 
 namespace AFFINITY_NAMESPACE {
 
@@ -4730,6 +4736,43 @@ struct json_writer {
 
 #ifndef AFFINITY_DETAIL_PLACEMENT_PLAN_HPP
 #define AFFINITY_DETAIL_PLACEMENT_PLAN_HPP
+
+#ifndef AFFINITY_DETAIL_CORE_ORDERING_HPP
+#define AFFINITY_DETAIL_CORE_ORDERING_HPP
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Positions in `keys`, in the order of the keys there. Sorting these moves no heavy records.
+[[nodiscard]] inline std::vector<std::size_t> ascending_order(std::span<const int> keys) {
+    std::vector<std::uint64_t> packed;
+    for (const int key : keys)
+        packed.push_back(static_cast<std::uint64_t>(std::int64_t{key} - INT32_MIN) << 32U | packed.size());
+    std::sort(packed.begin(), packed.end());
+    for (std::uint64_t& position : packed) position &= UINT32_MAX;
+    return packed;
+}
+
+/// Items with equal keys keep their order.
+template <class T>
+void sort_by(std::vector<T>& items, int T::*key) {
+    if (std::is_sorted(items.begin(), items.end(),
+                       [&](const T& left, const T& right) { return left.*key < right.*key; }))
+        return;
+    std::vector<int> keys;
+    for (const T& item : items) keys.push_back(item.*key);
+    std::vector<T> sorted;
+    sorted.reserve(items.size());
+    for (const std::size_t position : ascending_order(keys)) sorted.push_back(std::move(items[position]));
+    items = std::move(sorted);
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/ordering.hpp */
 
 #ifndef AFFINITY_DETAIL_PLACEMENT_BUDGET_HPP
 #define AFFINITY_DETAIL_PLACEMENT_BUDGET_HPP
@@ -5430,6 +5473,8 @@ private:
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/placement/assignment.hpp */
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The ordinals that a rank's threads take in turn under its explicit choice; none when it is automatic.
@@ -5636,28 +5681,6 @@ struct job_plan {
         return found;
     }
 };
-
-/// Positions in `keys`, in the order of the keys there. Sorting these moves no heavy records.
-[[nodiscard]] inline std::vector<std::size_t> ascending_order(std::span<const int> keys) {
-    std::vector<std::uint64_t> packed;
-    for (const int key : keys) packed.push_back(static_cast<std::uint64_t>(key) << 32U | packed.size());
-    std::sort(packed.begin(), packed.end());
-    for (std::uint64_t& position : packed) position &= UINT32_MAX;
-    return packed;
-}
-
-template <class T>
-void sort_by(std::vector<T>& items, int T::*key) {
-    if (std::is_sorted(items.begin(), items.end(),
-                       [&](const T& left, const T& right) { return left.*key < right.*key; }))
-        return;
-    std::vector<int> keys;
-    for (const T& item : items) keys.push_back(item.*key);
-    std::vector<T> sorted;
-    sorted.reserve(items.size());
-    for (const std::size_t position : ascending_order(keys)) sorted.push_back(std::move(items[position]));
-    items = std::move(sorted);
-}
 
 /// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
 [[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node) {
@@ -5943,7 +5966,7 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
 namespace AFFINITY_NAMESPACE::detail {
 
 inline constexpr std::uint64_t wire_version =
-    0xAFF1000000000000 + AFFINITY_VERSION_MAJOR * 1'000'000ULL + AFFINITY_VERSION_MINOR * 1'000ULL;
+    0xAFF1000000000000 + AFFINITY_VERSION_MAJOR * 1000000ULL + AFFINITY_VERSION_MINOR * 1000ULL;
 
 class wire_writer {
 public:

@@ -324,10 +324,10 @@ inline void require_disjoint(const std::map<int, traffic>& peers) {
         add(&traffic::sends, next.to, {next.tag, next.bytes, static_cast<std::byte*>(const_cast<void*>(next.data))});
     for (const incoming& next : receives)
         add(&traffic::receives, next.from, {next.tag, next.bytes, static_cast<std::byte*>(next.data)});
-    for (auto& [peer, with] : peers)
-        for (std::vector<message>* list : {&with.sends, &with.receives})
-            std::stable_sort(list->begin(), list->end(),
-                             [](const message& a, const message& b) { return a.tag < b.tag; });
+    for (auto& [peer, with] : peers) {
+        sort_by(with.sends, &message::tag);
+        sort_by(with.receives, &message::tag);
+    }
     require_disjoint(peers);
     return peers;
 }
@@ -568,6 +568,7 @@ private:
 #include <map>
 #include <memory>
 #include <thread>
+#include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -712,6 +713,7 @@ private:
 #endif /* affinity/transfers/mpi_line.hpp */
 
 #include <exception>
+#include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
 """The checks in tools/ can fail, and the single header compiles as the headers that it joins do."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -68,6 +69,7 @@ class Tools(unittest.TestCase):
             self.write("README.md", page)
             self.expect(status, "README.md:1:" if status else "in order", "check_docs.py", "--root")
 
+    @unittest.skipUnless(shutil.which("clang++"), "clang++ is not installed")
     def test_a_header_that_leans_on_one_it_does_not_include_is_reported(self) -> None:
         self.write("include/affinity/base.hpp", "#pragma once\nstruct base {};\n")
         self.write("include/affinity/first.hpp", "#pragma once\n#include <affinity/base.hpp>\nstruct first : base {};\n")

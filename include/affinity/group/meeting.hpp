@@ -108,7 +108,7 @@ private:
             seated.sockets.push_back(std::move(host));
             return seated;
         }
-        constexpr timespec nap{0, 1'000'000}; // the host is not listening yet, has just finished, or has died
+        constexpr timespec nap{0, 1000000}; // the host is not listening yet, has just finished, or has died
         ::nanosleep(&nap, nullptr);
     } while (monotonic_seconds() < deadline + guest_grace);
     throw group_error{fmt::format("the rank that hosts the node's meeting did not answer within {} s. Look for a "

@@ -10,7 +10,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// What a rank says on arrival.
 struct greeting {
-    static constexpr std::uint64_t protocol = 0xAFF1'0000'0000'0001;
+    static constexpr std::uint64_t protocol = 0xAFF1000000000001;
     static constexpr std::int32_t any_seat = -1;
 
     std::uint64_t magic = protocol;

@@ -2,6 +2,8 @@
 
 #include <affinity/memory/pool.hpp>
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE {
 
 template <backend Backend>

@@ -4,6 +4,8 @@
 #include <affinity/memory/fences.hpp>
 #include <affinity/memory/statistics.hpp>
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 [[nodiscard]] constexpr std::size_t padded_size(std::size_t bytes) {

@@ -4,6 +4,8 @@
 #include <affinity/placement/assignment.hpp>
 #include <affinity/placement/node_plan.hpp>
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The ordinals that a rank's threads take in turn under its explicit choice; none when it is automatic.

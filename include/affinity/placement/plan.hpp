@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/core/ordering.hpp>
 #include <affinity/placement/budget.hpp>
 #include <affinity/placement/diagnose.hpp>
 #include <affinity/placement/place.hpp>
@@ -17,28 +18,6 @@ struct job_plan {
         return found;
     }
 };
-
-/// Positions in `keys`, in the order of the keys there. Sorting these moves no heavy records.
-[[nodiscard]] inline std::vector<std::size_t> ascending_order(std::span<const int> keys) {
-    std::vector<std::uint64_t> packed;
-    for (const int key : keys) packed.push_back(static_cast<std::uint64_t>(key) << 32U | packed.size());
-    std::sort(packed.begin(), packed.end());
-    for (std::uint64_t& position : packed) position &= UINT32_MAX;
-    return packed;
-}
-
-template <class T>
-void sort_by(std::vector<T>& items, int T::*key) {
-    if (std::is_sorted(items.begin(), items.end(),
-                       [&](const T& left, const T& right) { return left.*key < right.*key; }))
-        return;
-    std::vector<int> keys;
-    for (const T& item : items) keys.push_back(item.*key);
-    std::vector<T> sorted;
-    sorted.reserve(items.size());
-    for (const std::size_t position : ascending_order(keys)) sorted.push_back(std::move(items[position]));
-    items = std::move(sorted);
-}
 
 /// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
 [[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node) {

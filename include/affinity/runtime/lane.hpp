@@ -4,6 +4,8 @@
 #include <affinity/runtime/device_checks.hpp>
 #include <affinity/runtime/device_state.hpp>
 
+#include <utility>
+
 namespace AFFINITY_NAMESPACE {
 
 template <backend Backend>

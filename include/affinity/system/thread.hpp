@@ -40,7 +40,7 @@ private:
 
 /// Call with a rising count while waiting: spins at first, then gives the core away.
 inline void back_off(unsigned attempt) {
-    constexpr timespec nap{0, 50'000};
+    constexpr timespec nap{0, 50000};
     if (attempt > 4096) {
         ::nanosleep(&nap, nullptr);
     } else if (attempt > 2048) {

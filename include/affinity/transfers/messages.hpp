@@ -2,6 +2,7 @@
 
 #include <affinity/core/error.hpp>
 #include <affinity/core/memory_size.hpp>
+#include <affinity/core/ordering.hpp>
 
 #include <map>
 
@@ -97,10 +98,10 @@ inline void require_disjoint(const std::map<int, traffic>& peers) {
         add(&traffic::sends, next.to, {next.tag, next.bytes, static_cast<std::byte*>(const_cast<void*>(next.data))});
     for (const incoming& next : receives)
         add(&traffic::receives, next.from, {next.tag, next.bytes, static_cast<std::byte*>(next.data)});
-    for (auto& [peer, with] : peers)
-        for (std::vector<message>* list : {&with.sends, &with.receives})
-            std::stable_sort(list->begin(), list->end(),
-                             [](const message& a, const message& b) { return a.tag < b.tag; });
+    for (auto& [peer, with] : peers) {
+        sort_by(with.sends, &message::tag);
+        sort_by(with.receives, &message::tag);
+    }
     require_disjoint(peers);
     return peers;
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <thread>
+#include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
 

@@ -3,6 +3,7 @@
 #include <affinity/transfers/mpi_line.hpp>
 
 #include <exception>
+#include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
 
