@@ -4660,7 +4660,7 @@ inline constexpr int format_version = 1;
     std::string json = "\"";
     while (!text.empty()) {
         const code_point next = first_code_point(text);
-        if (next.length == 0) {
+        if (next.length == 0 || next.value == 0xFFFD) { // one spelling, so that saving again changes nothing
             json += "\\ufffd";
         } else if (is_control(next.value)) {
             json += fmt::format("\\u{:04x}", static_cast<unsigned>(next.value));
@@ -5100,12 +5100,16 @@ inline void divide(std::span<const claim> claims, std::size_t free_bytes) {
 inline void divide_memories(node_plan& plan) {
     struct memory {
         std::size_t free_bytes = SIZE_MAX;
+        std::size_t unheld_bytes = SIZE_MAX; ///< bounds `free_bytes`, which a typed snapshot may leave too high
         std::vector<claim> claims{};
     };
     std::vector<memory> memories(plan.hardware.devices.size()); // the devices', then the host's and its cgroups'
     std::map<std::string, std::size_t> of_scope;
-    for (const physical_device& device : plan.hardware.devices)
-        memories[device.memory].free_bytes = std::min(memories[device.memory].free_bytes, device.free_bytes);
+    for (const physical_device& device : plan.hardware.devices) {
+        memory& its = memories[device.memory];
+        its.free_bytes = std::min(its.free_bytes, device.free_bytes);
+        its.unheld_bytes = std::min(its.unheld_bytes, device.total_bytes);
+    }
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
         const std::vector<double>& weights = record.wishes.weights;
@@ -5113,7 +5117,9 @@ inline void divide_memories(node_plan& plan) {
             const claim mine{&given, weights.empty() ? 1 : weights[rank % weights.size()],
                              plan.entry(rank, given).held_bytes};
             given.share_bytes = SIZE_MAX;
-            memories[plan.device(given).memory].claims.push_back(mine);
+            memory& its = memories[plan.device(given).memory];
+            its.claims.push_back(mine);
+            its.unheld_bytes = minus_or_zero(its.unheld_bytes, mine.held);
             if (!plan.is_integrated(given)) continue;
             for (const memory_limit& limit : record.memory_limits) {
                 const std::size_t index = of_scope.try_emplace(limit.scope, memories.size()).first->second;
@@ -5123,7 +5129,7 @@ inline void divide_memories(node_plan& plan) {
             }
         }
     }
-    for (const memory& next : memories) divide(next.claims, next.free_bytes);
+    for (const memory& next : memories) divide(next.claims, std::min(next.free_bytes, next.unheld_bytes));
 }
 
 /// How many of a rank's threads use its grant `index`. With no thread count, each entry of the map stands for one.
@@ -5685,7 +5691,10 @@ struct job_plan {
 /// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
 [[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node) {
     sort_by(node, &rank_record::rank);
-    for (rank_record& record : node) sort_by(record.devices, &device_info::ordinal);
+    for (rank_record& record : node) {
+        sort_by(record.devices, &device_info::ordinal);
+        for (device_info& device : record.devices) device.held_bytes = std::min(device.held_bytes, device.total_bytes);
+    }
     node_plan plan = place(std::move(node));
     budget(plan);
     diagnose(plan);
@@ -6015,6 +6024,7 @@ public:
             for_each_field(value, [this](std::string_view, auto& field) { this->get(field); });
         }
     }
+    void get(std::size_t& bytes) { bytes = number_up_to(largest_size); }
     void get(compute_mode& mode) { mode = static_cast<compute_mode>(number_up_to(compute_mode_names.size() - 1)); }
     void get(std::string& text) { text = take(number()); }
     void get(options& wishes) {

@@ -75,6 +75,14 @@ TEST_CASE("memory that a rank already holds stays in its budget, and is promised
     CHECK(codes(job) == "shared_device");
 }
 
+TEST_CASE("memory that is held is not free, whatever a record says") {
+    snapshot job = with(node({{0}, {0}}), {.headroom = 0});
+    for (rank_record& record : job.ranks) record.devices[0].held_bytes = 30 * gib;
+    CHECK(budgets_mib(job) == numbers{40960, 40960});
+    job.ranks[0].devices[0].held_bytes = 90 * gib;
+    CHECK(budgets_mib(job)[0] == 81920);
+}
+
 TEST_CASE("options that leave nothing are an error, and a full device is a warning") {
     CHECK(codes(with(node({{0}}), {.headroom = "80G"})) == "no_budget");
     CHECK(codes(with(node({{0}}), {.cap = 1000})) == "no_budget");

@@ -1,5 +1,6 @@
 #include "layouts.hpp"
 
+#include <affinity/placement/json.hpp>
 #include <affinity/placement/report.hpp>
 
 namespace layouts {
@@ -63,3 +64,8 @@ TEST_CASE("names cannot drive the terminal") {
 
 } // namespace
 } // namespace layouts
+
+TEST_CASE("a byte that is not UTF-8 is saved as the character that it is read back as") {
+    CHECK(affinity::detail::json_string("n\xFF") == R"("n\ufffd")");
+    CHECK(affinity::detail::json_string("n\xEF\xBF\xBD") == R"("n\ufffd")");
+}

@@ -50,5 +50,9 @@ TEST_CASE("a record that is cut short, or from another release, is refused") {
     CHECK_THROWS_AS(static_cast<void>(decode(bytes)), group_error);
 }
 
+TEST_CASE("a record with a size past the limit is refused") {
+    CHECK_THROWS_AS(static_cast<void>(decode(encode({.devices = {{.total_bytes = largest_size + 1}}}))), group_error);
+}
+
 } // namespace
 } // namespace layouts

@@ -44,12 +44,16 @@ inline void divide(std::span<const claim> claims, std::size_t free_bytes) {
 inline void divide_memories(node_plan& plan) {
     struct memory {
         std::size_t free_bytes = SIZE_MAX;
+        std::size_t unheld_bytes = SIZE_MAX; ///< bounds `free_bytes`, which a typed snapshot may leave too high
         std::vector<claim> claims{};
     };
     std::vector<memory> memories(plan.hardware.devices.size()); // the devices', then the host's and its cgroups'
     std::map<std::string, std::size_t> of_scope;
-    for (const physical_device& device : plan.hardware.devices)
-        memories[device.memory].free_bytes = std::min(memories[device.memory].free_bytes, device.free_bytes);
+    for (const physical_device& device : plan.hardware.devices) {
+        memory& its = memories[device.memory];
+        its.free_bytes = std::min(its.free_bytes, device.free_bytes);
+        its.unheld_bytes = std::min(its.unheld_bytes, device.total_bytes);
+    }
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
         const std::vector<double>& weights = record.wishes.weights;
@@ -57,7 +61,9 @@ inline void divide_memories(node_plan& plan) {
             const claim mine{&given, weights.empty() ? 1 : weights[rank % weights.size()],
                              plan.entry(rank, given).held_bytes};
             given.share_bytes = SIZE_MAX;
-            memories[plan.device(given).memory].claims.push_back(mine);
+            memory& its = memories[plan.device(given).memory];
+            its.claims.push_back(mine);
+            its.unheld_bytes = minus_or_zero(its.unheld_bytes, mine.held);
             if (!plan.is_integrated(given)) continue;
             for (const memory_limit& limit : record.memory_limits) {
                 const std::size_t index = of_scope.try_emplace(limit.scope, memories.size()).first->second;
@@ -67,7 +73,7 @@ inline void divide_memories(node_plan& plan) {
             }
         }
     }
-    for (const memory& next : memories) divide(next.claims, next.free_bytes);
+    for (const memory& next : memories) divide(next.claims, std::min(next.free_bytes, next.unheld_bytes));
 }
 
 /// How many of a rank's threads use its grant `index`. With no thread count, each entry of the map stands for one.

@@ -13,7 +13,7 @@ inline constexpr int format_version = 1;
     std::string json = "\"";
     while (!text.empty()) {
         const code_point next = first_code_point(text);
-        if (next.length == 0) {
+        if (next.length == 0 || next.value == 0xFFFD) { // one spelling, so that saving again changes nothing
             json += "\\ufffd";
         } else if (is_control(next.value)) {
             json += fmt::format("\\u{:04x}", static_cast<unsigned>(next.value));

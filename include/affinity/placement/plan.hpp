@@ -22,7 +22,10 @@ struct job_plan {
 /// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
 [[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node) {
     sort_by(node, &rank_record::rank);
-    for (rank_record& record : node) sort_by(record.devices, &device_info::ordinal);
+    for (rank_record& record : node) {
+        sort_by(record.devices, &device_info::ordinal);
+        for (device_info& device : record.devices) device.held_bytes = std::min(device.held_bytes, device.total_bytes);
+    }
     node_plan plan = place(std::move(node));
     budget(plan);
     diagnose(plan);

@@ -58,6 +58,7 @@ public:
             for_each_field(value, [this](std::string_view, auto& field) { this->get(field); });
         }
     }
+    void get(std::size_t& bytes) { bytes = number_up_to(largest_size); }
     void get(compute_mode& mode) { mode = static_cast<compute_mode>(number_up_to(compute_mode_names.size() - 1)); }
     void get(std::string& text) { text = take(number()); }
     void get(options& wishes) {
