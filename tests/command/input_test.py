@@ -40,6 +40,13 @@ class Input(Case):
         self.refused(snapshot([{"ordinal": 0}]), "total_bytes", "missing")
         self.refused(snapshot([gpu(0, compute_mode="solo")]), "not a compute mode")
 
+    def test_the_limit_on_nesting_is_exact(self):
+        def nested(depth):
+            return ('{"x": ' + "[" * (depth - 1) + "]" * (depth - 1) + "," + CLEAN[1:]).encode()
+
+        self.assertEqual(self.plan(self.file(nested(64))), self.plan("-", stdin=CLEAN))
+        self.refused(nested(65), "limit of 64")
+
     def test_a_later_version_is_refused_by_name_whatever_else_it_holds(self):
         self.refused({"ranks": "new", "format": "affinity-snapshot", "version": 2}, "version 2")
         self.refused({"format": "affinity-plan", "version": 1}, "affinity-plan")

@@ -53,6 +53,7 @@ public:
         }
         const std::shared_lock working{job_.working};
         while (!blocks_.empty()) free(take_own());
+        if (has_charge_) charge_or_refund();
     }
 
     /// With the thread on the device.
@@ -75,7 +76,7 @@ private:
     std::size_t step() {
         const std::shared_lock working{job_.working};
         if (one_in(2000)) job_.gpu.trim();
-        if (one_in(1000)) charge_briefly();
+        if (one_in(300)) charge_or_refund();
         if (one_in(40)) lane_.synchronize();
         if (one_in(8)) trade();
         if (random_() % (2 * quota_) < blocks_.size()) {
@@ -110,12 +111,14 @@ private:
         job_.account.require(job_.gpu.largest_block() == job_.account.largest_possible(), "largest_block is wrong");
     }
 
-    void charge_briefly() {
-        constexpr std::ptrdiff_t bytes = 16 * mib;
-        if (!affinity::detail::attempt([&] { job_.gpu.charge(bytes); })) return;
-        job_.account.charged(bytes);
-        job_.account.charged(-bytes);
-        job_.gpu.refund(bytes);
+    void charge_or_refund() {
+        constexpr std::ptrdiff_t bytes = 8 * mib;
+        if (std::exchange(has_charge_, false)) {
+            job_.account.charged(-bytes);
+            return job_.gpu.refund(bytes);
+        }
+        has_charge_ = affinity::detail::attempt([&] { job_.gpu.charge(bytes); });
+        if (has_charge_) job_.account.charged(bytes);
     }
 
     held_block take_own() {
@@ -138,6 +141,7 @@ private:
     std::mt19937 random_;
     std::vector<held_block> blocks_;
     std::size_t quota_ = 1;
+    bool has_charge_ = false;
 };
 
 /// Gives the number of requests that were refused.

@@ -38,6 +38,11 @@ TEST_CASE("any meeting name becomes a plain file name") {
     CHECK(name.find_first_not_of("0123456789abcdef") == std::string::npos);
 }
 
+TEST_CASE("torchrun's job id is not trusted alone, since two launches may have the same") {
+    CHECK(key_of(torchrun(0, 2)).starts_with("process "));
+    CHECK(key_of(open_mpi(0, 2)).starts_with("openmpi "));
+}
+
 TEST_CASE("a launcher with no job id is known by its process") {
     const scratch_folder root;
     const std::vector<std::string> entries = rank_entries(launch_of(hydra(0, 4)), variables_of(hydra(0, 4)));
