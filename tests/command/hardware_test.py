@@ -35,8 +35,8 @@ class Hardware(Case):
 
 
 if __name__ == "__main__":
-    probe = subprocess.run([COMMAND, "show"], capture_output=True, text=True, check=False)
-    if probe.returncode == 1 and "no_device" in probe.stdout + probe.stderr:
+    probe = subprocess.run([COMMAND, "show", "--json"], capture_output=True, text=True, check=False)
+    if probe.returncode == 1 and "no_device" in probe.stdout:
         print("skipped: there is no GPU")
         sys.exit(77)
     unittest.main()
