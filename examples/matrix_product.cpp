@@ -5,6 +5,7 @@
 // With no GPU on any rank it says so and runs on a simulated node.
 
 #include "gemm.hpp"
+#include "gpus.hpp"
 
 #include <affinity/all.hpp>
 
@@ -73,13 +74,7 @@ int run(int rank) {
 
 int run_on_best_backend(int rank, [[maybe_unused]] bool simulate) {
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
-    int devices = 0;
-    try {
-        if (!simulate) devices = static_cast<int>(affinity::default_backend{}.devices().size());
-    } catch (const affinity::no_device&) { // no driver
-    }
-    MPI_Allreduce(MPI_IN_PLACE, &devices, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-    if (devices > 0) return run<affinity::default_backend>(rank);
+    if (example::job_has_gpu<affinity::default_backend>(simulate)) return run<affinity::default_backend>(rank);
 #endif
     if (rank == 0) fmt::print("No GPU is in use: running on a SIMULATED node.\n\n");
     return run<affinity::simulated>(rank);

@@ -5,6 +5,8 @@
 //
 // With no GPU on any rank it says so and runs on a simulated node.
 
+#include "gpus.hpp"
+
 #include <affinity/all.hpp>
 #include <affinity/transfers.hpp>
 
@@ -103,13 +105,7 @@ int run(int rank, int size) {
 
 int run_on_best_backend(int rank, int size, [[maybe_unused]] bool simulate) {
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
-    int devices = 0;
-    try {
-        if (!simulate) devices = static_cast<int>(affinity::default_backend{}.devices().size());
-    } catch (const affinity::no_device&) { // no driver
-    }
-    MPI_Allreduce(MPI_IN_PLACE, &devices, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
-    if (devices > 0) return run<affinity::default_backend>(rank, size);
+    if (example::job_has_gpu<affinity::default_backend>(simulate)) return run<affinity::default_backend>(rank, size);
 #endif
     if (rank == 0) fmt::print("No GPU is in use: running on a SIMULATED node.\n");
     return run<affinity::simulated>(rank, size);

@@ -630,10 +630,15 @@ template <int Least, int Most>
     return *count;
 }
 
-[[nodiscard]] inline bool read_switch(std::string_view text) {
+[[nodiscard]] inline std::optional<bool> parse_switch(std::string_view text) {
     const std::string word = lower_case(text);
     if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
     if (word == "0" || word == "off" || word == "no" || word == "false") return false;
+    return std::nullopt;
+}
+
+[[nodiscard]] inline bool read_switch(std::string_view text) {
+    if (const std::optional<bool> value = parse_switch(text)) return *value;
     throw bad_option{"expected 1 or 0 (or on, off, yes, no, true, false)."};
 }
 
@@ -879,6 +884,11 @@ struct environment {
     [[nodiscard]] bool has(std::string_view name) const { return find(name).has_value(); }
 };
 
+/// For variables that may be stale or another program's, where a bad value is no error.
+[[nodiscard]] inline std::optional<int> number_if_any(const environment& variables, std::string_view name) {
+    return parse_number<int>(variables.find(name).value_or(""));
+}
+
 /// Checks one option of the program, then lets its variable override it. An empty variable counts as unset.
 inline void resolve_option(options& wishes, const option_entry& entry, const environment& variables) {
     set_option(wishes, entry, entry.get(wishes), "option " + std::string{entry.name});
@@ -1107,11 +1117,6 @@ struct launch {
     std::string source{}; ///< for the report: the launcher and the variable that gave the local rank
 };
 
-/// For variables that may be stale, where a bad value is no error.
-[[nodiscard]] inline std::optional<int> number_if_any(const environment& variables, std::string_view name) {
-    return parse_number<int>(variables.find(name).value_or(""));
-}
-
 [[nodiscard]] inline bool claims(const launcher& row, const environment& variables) {
     return variables.has(row.local_rank) && (row.marker.empty() || variables.has(row.marker)) &&
            (row.applies == nullptr || row.applies(variables));
@@ -1236,6 +1241,11 @@ inline void require_within(const sourced_number& low, const sourced_number& high
     return lone;
 }
 
+/// Whether the options say enough to stand in for any launcher.
+[[nodiscard]] inline bool gives_launch(const options& wishes) {
+    return wishes.local_size && (wishes.local_rank || !wishes.meeting_name.empty());
+}
+
 /// The options give the local rank and size. A launcher that agrees on the size still tells the job from others.
 [[nodiscard]] inline launch given_launch(const environment& variables, const options& wishes) {
     require_within({"AFFINITY_LOCAL_RANK", wishes.local_rank}, {"AFFINITY_LOCAL_SIZE", wishes.local_size}, 1,
@@ -1259,7 +1269,7 @@ inline void require_within(const sourced_number& low, const sourced_number& high
 [[nodiscard]] inline launch detect_launch(const environment& variables, const options& wishes) {
     const bool named = !wishes.meeting_name.empty();
     const bool automatic = wishes.launcher.empty();
-    if (wishes.local_size && (named || wishes.local_rank)) return given_launch(variables, wishes);
+    if (gives_launch(wishes)) return given_launch(variables, wishes);
     if (const launcher* row = find_launcher(variables, wishes.launcher)) {
         const launch found = read_launcher(*row, variables, wishes.local_size);
         return automatic && !wishes.local_size && found.local_size == 1 ? look_inside(found, variables) : found;
@@ -3286,12 +3296,10 @@ public:
         return pointer_to(shared.allocate(found, size)->address);
     }
 
-    /// Moves the free blocks of about `least` bytes and more from one of a locked cache's heaps to the shared heap.
-    void take_back(cache& lane, heap& source, std::size_t least) {
-        const auto has_more = [&] { return source.top() != nullptr && source.top()->size >= least; };
-        if (!has_more() || order.is_capturing(lane)) return;
-        order.require(lane);
-        while (has_more()) shared.free(shared.take_from(source, source.top()));
+    /// Moves all free blocks of a locked cache to the shared heap.
+    void take_back_all(cache& lane) {
+        take_back(lane, lane.home, 0);
+        take_back(lane, lane.loans, 0);
     }
 
     void charge(std::size_t bytes) {
@@ -3352,12 +3360,17 @@ private:
     /// Stops every lane and takes back all its free blocks, so that what is then found is true at one moment.
     struct drained : all_locked {
         explicit drained(supply& owner) : all_locked{owner.newest()} {
-            for (cache* lane = owner.newest(); lane != nullptr; lane = lane->older) {
-                owner.take_back(*lane, lane->home, 0);
-                owner.take_back(*lane, lane->loans, 0);
-            }
+            for (cache* lane = owner.newest(); lane != nullptr; lane = lane->older) owner.take_back_all(*lane);
         }
     };
+
+    /// Moves the free blocks of about `least` bytes and more from one of a locked cache's heaps to the shared heap.
+    void take_back(cache& lane, heap& source, std::size_t least) {
+        const auto has_more = [&] { return source.top() != nullptr && source.top()->size >= least; };
+        if (!has_more() || order.is_capturing(lane)) return;
+        order.require(lane);
+        while (has_more()) shared.free(shared.take_from(source, source.top()));
+    }
 
     [[nodiscard]] std::size_t live_bytes() const {
         std::size_t bytes = shared.live_bytes();
@@ -3550,8 +3563,7 @@ public:
         const holding locked{lock_};
         const holding own{lane.lock};
         if (lane.live_bytes() > 0) return false;
-        supply_.take_back(lane, lane.home, 0);
-        supply_.take_back(lane, lane.loans, 0);
+        supply_.take_back_all(lane);
         supply_.order.place(lane);
         return true;
     }
@@ -3622,8 +3634,7 @@ public:
         if (poison_) [[unlikely]]
             attempt([&] {
                 const exclusive access{*this};
-                const bool was_reset = device.runtime.incarnation(device.binding) != incarnation_;
-                if (lane.has_stream && !was_reset) device.runtime.fill(pointer, poison_byte, bytes, lane.stream);
+                if (!was_reset() && lane.has_stream) device.runtime.fill(pointer, poison_byte, bytes, lane.stream);
             });
         std::shared_ptr<void> last_owner;
         const holding own{lane.lock};
@@ -3692,6 +3703,8 @@ public:
         const holding locked{lock_};
         supply_.store.release_all();
     }
+
+    [[nodiscard]] bool was_reset() const { return device.runtime.incarnation(device.binding) != incarnation_; }
 
     const opened_device<Backend> device;
     const fork_guard fork;
@@ -3976,8 +3989,7 @@ public:
     using stream_type = typename Backend::stream_type;
 
     device_state(opened_device<Backend> opened, const options& wishes)
-        : memory{std::move(opened), wishes.check}, checking{wishes.check}, blocking_{wishes.blocking_streams},
-          incarnation_{runtime().incarnation(memory.device.binding)} {}
+        : memory{std::move(opened), wishes.check}, checking{wishes.check}, blocking_{wishes.blocking_streams} {}
     device_state(const device_state&) = delete;
     device_state& operator=(const device_state&) = delete;
 
@@ -4037,7 +4049,7 @@ public:
     }
 
     void require_no_reset() const {
-        if (was_reset())
+        if (memory.was_reset())
             throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
                                           "new device_context, or reset only after the last use of this one.",
                                           memory.device.ordinal)};
@@ -4062,7 +4074,7 @@ public:
 
     /// Gives everything back to the driver, unless a device reset already has. After a failure it can be called again.
     void close() {
-        if (closed_ || (lanes_.empty() && memory.statistics().held == 0) || was_reset()) return;
+        if (closed_ || (lanes_.empty() && memory.statistics().held == 0) || memory.was_reset()) return;
         const device_scope here{memory.device};
         runtime().synchronize_device();
         for (const auto& lane : lanes_) {
@@ -4091,8 +4103,6 @@ private:
         for (const auto& lane : lanes_) count += lane->user.load(std::memory_order_acquire) != state::nobody ? 1U : 0U;
         return count;
     }
-
-    [[nodiscard]] bool was_reset() const { return runtime().incarnation(memory.device.binding) != incarnation_; }
 
     [[gnu::noinline]] state& acquire_another(std::uintptr_t self) {
         last_lane_.set(nullptr); // whatever storage the slot needs is made before a lane is claimed
@@ -4136,7 +4146,7 @@ private:
             memory.detach(lane.cache);
             const auto destroy_handles = [&] {
                 if (lane.handles.empty()) return;
-                if (was_reset()) return lane.handles.clear();
+                if (memory.was_reset()) return lane.handles.clear();
                 const device_scope here{memory.device};
                 lane.destroy_handles();
             };
@@ -4149,7 +4159,6 @@ private:
     }
 
     const bool blocking_;
-    const std::uint64_t incarnation_;
     const thread_slot last_lane_;
     alignas(128) spin_lock lock_;
     std::vector<std::unique_ptr<state>> lanes_;
@@ -5681,6 +5690,7 @@ struct job_plan {
     std::vector<node_plan> nodes{};  ///< in the order of their lowest ranks
     std::vector<finding> findings{}; ///< folded across nodes; errors, then warnings, then notes
 
+    [[nodiscard]] severity worst() const { return findings.empty() ? severity::note : findings.front().level; }
     [[nodiscard]] std::size_t count(severity level) const {
         std::size_t found = 0;
         for (const finding& next : findings) found += next.level == level ? 1 : 0;
@@ -5959,8 +5969,7 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
     for (const finding& found : std::span{plan.findings}.first(shown))
         text += painted(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
     if (shown < plan.findings.size()) text += more_findings_text(plan.findings.size() - shown) + '\n';
-    const severity worst = plan.findings.empty() ? severity::note : plan.findings.front().level;
-    return text + painted(worst, "verdict:") + ' ' + verdict(plan) + '\n';
+    return text + painted(plan.worst(), "verdict:") + ' ' + verdict(plan) + '\n';
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -6067,7 +6076,8 @@ private:
     std::string_view rest_;
 };
 
-[[nodiscard]] inline std::string encode(const rank_record& record) {
+template <class Record = rank_record>
+[[nodiscard]] std::string encode(const Record& record) {
     wire_writer writer;
     writer.put(wire_version);
     writer.put(record);
@@ -6075,10 +6085,11 @@ private:
 }
 
 /// Padding after the record is ignored.
-[[nodiscard]] inline rank_record decode(std::string_view bytes) {
+template <class Record = rank_record>
+[[nodiscard]] Record decode(std::string_view bytes) {
     wire_reader reader{bytes};
     if (reader.number() != wire_version) wire_reader::refuse();
-    rank_record record;
+    Record record;
     reader.get(record);
     return record;
 }
@@ -6207,6 +6218,17 @@ concept plays_node = requires(const Backend& runtime) {
 };
 
 template <backend Backend>
+void name_node([[maybe_unused]] const Backend& runtime, rank_record& record) {
+    if constexpr (plays_node<Backend>) {
+        record.hostname = runtime.record().hostname;
+        record.boot_id = runtime.record().boot_id;
+    } else {
+        record.hostname = host_name();
+        record.boot_id = boot_id();
+    }
+}
+
+template <backend Backend>
 [[nodiscard]] rank_record describe_host(const Backend& runtime, const options& wishes, const membership& member,
                                         const environment& variables) {
     rank_record record{.rank = member.job_rank,
@@ -6215,13 +6237,10 @@ template <backend Backend>
                        .masks = visibility_masks(variables),
                        .partial = member.partial,
                        .estimated = member.estimated};
+    name_node(runtime, record);
     if constexpr (plays_node<Backend>) {
-        record.hostname = runtime.record().hostname;
-        record.boot_id = runtime.record().boot_id;
         record.numa = runtime.record().numa;
     } else {
-        record.hostname = host_name();
-        record.boot_id = boot_id();
         record.numa = numa_nodes_of(rank_cpus(variables));
     }
     if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
@@ -6533,11 +6552,6 @@ private:
     int neighbours_ = 0;
     std::array<std::int64_t, 3> first_asking_{}; ///< by `request`: the lowest rank that asks, or the channel's size
 };
-
-template <backend Backend>
-[[nodiscard]] auto start(startup<Backend>& steps, const Backend&, const survey&, const options& given) {
-    return steps.start(given);
-}
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/runtime/startup.hpp */

@@ -47,183 +47,6 @@
 #ifndef AFFINITY_DETAIL_TRANSFERS_COPY_ENGINE_HPP
 #define AFFINITY_DETAIL_TRANSFERS_COPY_ENGINE_HPP
 
-#ifndef AFFINITY_DETAIL_TRANSFERS_HOST_REGION_HPP
-#define AFFINITY_DETAIL_TRANSFERS_HOST_REGION_HPP
-
-#include <sys/mman.h>
-#include <sys/random.h>
-
-#include <new>
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// How another process finds a shared region. Plain bytes; `process` is 0 where there is none.
-struct region_offer {
-    std::int64_t process = 0;
-    std::int64_t file = 0;
-    std::uint64_t token = 0;
-};
-
-/// Whole pages of host memory. Shared ones have no name in any file system, so nothing can be left behind, even by a
-/// rank that is killed, and the size of /dev/shm does not matter.
-class host_region {
-public:
-    host_region() = default;
-    host_region(host_region&& other) noexcept { *this = std::move(other); }
-    host_region& operator=(host_region&& other) noexcept {
-        std::swap(bytes_, other.bytes_);
-        std::swap(file_, other.file_);
-        std::swap(token_, other.token_);
-        return *this;
-    }
-    ~host_region() {
-        if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
-    }
-
-    [[nodiscard]] static host_region make_private(std::size_t size) {
-        host_region made{size, MAP_PRIVATE | MAP_ANONYMOUS, -1};
-        if (!made) throw std::bad_alloc{};
-        return made;
-    }
-
-    /// Empty where the system refuses.
-    [[nodiscard]] static host_region make_shared(std::size_t size) {
-        std::uint64_t token = 0;
-        if (::getrandom(&token, sizeof token, GRND_NONBLOCK) != sizeof token) return {};
-        descriptor file{::memfd_create(name_of(token).c_str(), MFD_CLOEXEC)};
-        // Taking the pages now turns a shortage into a refusal, instead of a SIGBUS later.
-        if (!file || ::posix_fallocate(file.get(), 0, static_cast<off_t>(size)) != 0) return {};
-        host_region made{size, MAP_SHARED, file.get()};
-        made.file_ = std::move(file);
-        made.token_ = token;
-        return made;
-    }
-
-    /// Empty where it cannot be reached, as from another container.
-    [[nodiscard]] static host_region attach(const region_offer& offer, std::size_t size) {
-        const std::string path = fmt::format("/proc/{}/fd/{}", offer.process, offer.file);
-        // In another PID namespace those numbers mean some other file, which must not even be opened.
-        std::array<char, 128> target{};
-        if (::readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
-            std::string_view{target.data()}.find("memfd:" + name_of(offer.token)) == std::string_view::npos)
-            return {};
-        const descriptor file{::open(path.c_str(), O_RDWR | O_CLOEXEC)};
-        return file ? host_region{size, MAP_SHARED, file.get()} : host_region{};
-    }
-
-    /// Good until `withdraw_offer`.
-    [[nodiscard]] region_offer offer() const {
-        return *this && file_ ? region_offer{::getpid(), file_.get(), token_} : region_offer{};
-    }
-    void withdraw_offer() { file_ = descriptor{}; }
-
-    [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
-    explicit operator bool() const { return !bytes_.empty(); }
-
-private:
-    host_region(std::size_t size, int flags, int file) {
-        void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, 0);
-        if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
-    }
-
-    [[nodiscard]] static std::string name_of(std::uint64_t token) { return fmt::format("affinity-{:016x}", token); }
-
-    std::span<std::byte> bytes_;
-    descriptor file_;
-    std::uint64_t token_ = 0;
-};
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/transfers/host_region.hpp */
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// The device side of an exchange: a stream for each direction, so that both run at once. Its members, and the classes
-/// below, need the device to be current, except to be destroyed.
-template <backend Backend>
-class copy_engine {
-public:
-    copy_engine(const device_context<Backend>& gpu, int index)
-        : device{open(gpu, index)}, lanes_{gpu.make_lane(index), gpu.make_lane(index)} {
-        const device_scope here{device};
-        incarnation_ = device.runtime.incarnation(device.binding);
-        streams_ = {lanes_[0].stream(), lanes_[1].stream()};
-    }
-
-    [[nodiscard]] typename Backend::stream_type stream(bool sends) const { return streams_[sends ? 0 : 1]; }
-
-    /// Pool memory that is ready for any stream, and for MPI.
-    [[nodiscard]] buffer<std::byte, Backend> make_buffer(std::size_t bytes) const {
-        auto made = lanes_[0].template make_buffer<std::byte>(bytes);
-        if (bytes > 0) lanes_[0].synchronize();
-        return made;
-    }
-
-    /// Runs a destructor's step on the device, unless a reset has done its work or this is a forked child.
-    template <class Step>
-    void clean_up(Step step) const noexcept {
-        attempt([&] {
-            if (::getpid() != process_ || device.runtime.incarnation(device.binding) != incarnation_) return;
-            const device_scope here{device};
-            step();
-        });
-    }
-
-    const opened_device<Backend> device;
-
-private:
-    [[nodiscard]] static opened_device<Backend> open(const device_context<Backend>& gpu, int index) {
-        const lane<Backend> here = gpu.acquire(index);
-        return {gpu.runtime(), here.ordinal(), gpu.runtime().current()};
-    }
-
-    std::array<lane<Backend>, 2> lanes_;
-    std::array<typename Backend::stream_type, 2> streams_{};
-    std::uint64_t incarnation_ = 0;
-    pid_t process_ = ::getpid();
-};
-
-template <backend Backend>
-class copy_event {
-public:
-    explicit copy_event(const copy_engine<Backend>& engine)
-        : event{engine.device.runtime.create_event()}, engine_{engine} {}
-    copy_event(const copy_event&) = delete;
-    copy_event& operator=(const copy_event&) = delete;
-    ~copy_event() {
-        engine_.clean_up([&] { engine_.device.runtime.destroy_event(event); });
-    }
-
-    const typename Backend::event_type event;
-
-private:
-    const copy_engine<Backend>& engine_;
-};
-
-/// The pinned memory that one flow's chunks pass through.
-template <backend Backend>
-class pinned_ring {
-public:
-    pinned_ring(const copy_engine<Backend>& engine, host_region given, bool both_ends_map_it)
-        : memory{std::move(given)}, shared{both_ends_map_it}, engine_{engine} {
-        engine.device.runtime.pin(memory.bytes().data(), memory.bytes().size());
-    }
-    pinned_ring(const pinned_ring&) = delete;
-    pinned_ring& operator=(const pinned_ring&) = delete;
-    ~pinned_ring() {
-        engine_.clean_up([&] { engine_.device.runtime.unpin(memory.bytes().data()); });
-    }
-
-    host_region memory;
-    const bool shared;
-
-private:
-    const copy_engine<Backend>& engine_;
-};
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/transfers/copy_engine.hpp */
-
 #ifndef AFFINITY_DETAIL_TRANSFERS_FLOW_HPP
 #define AFFINITY_DETAIL_TRANSFERS_FLOW_HPP
 
@@ -261,13 +84,8 @@ struct message {
     std::byte* data = nullptr; ///< null in a peer's list
 };
 
-template <class Visit>
-void for_each_field(message& listed, Visit&& visit) {
-    visit("tag", listed.tag);
-    visit("bytes", listed.bytes);
-}
-template <class Visit>
-void for_each_field(const message& listed, Visit&& visit) {
+template <maybe_const<message> Message, class Visit>
+void for_each_field(Message& listed, Visit&& visit) {
     visit("tag", listed.tag);
     visit("bytes", listed.bytes);
 }
@@ -444,6 +262,192 @@ struct direct_layout {
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/transfers/flow.hpp */
+
+#ifndef AFFINITY_DETAIL_TRANSFERS_HOST_REGION_HPP
+#define AFFINITY_DETAIL_TRANSFERS_HOST_REGION_HPP
+
+#include <sys/mman.h>
+#include <sys/random.h>
+
+#include <new>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// How another process finds a shared region. Plain bytes; `process` is 0 where there is none.
+struct region_offer {
+    std::int64_t process = 0;
+    std::int64_t file = 0;
+    std::uint64_t token = 0;
+};
+
+/// Whole pages of host memory. Shared ones have no name in any file system, so nothing can be left behind, even by a
+/// rank that is killed, and the size of /dev/shm does not matter.
+class host_region {
+public:
+    host_region() = default;
+    host_region(host_region&& other) noexcept { *this = std::move(other); }
+    host_region& operator=(host_region&& other) noexcept {
+        std::swap(bytes_, other.bytes_);
+        std::swap(file_, other.file_);
+        std::swap(token_, other.token_);
+        return *this;
+    }
+    ~host_region() {
+        if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+    }
+
+    [[nodiscard]] static host_region make_private(std::size_t size) {
+        host_region made{size, MAP_PRIVATE | MAP_ANONYMOUS, -1};
+        if (!made) throw std::bad_alloc{};
+        return made;
+    }
+
+    /// Empty where the system refuses.
+    [[nodiscard]] static host_region make_shared(std::size_t size) {
+        std::uint64_t token = 0;
+        if (::getrandom(&token, sizeof token, GRND_NONBLOCK) != sizeof token) return {};
+        descriptor file{::memfd_create(name_of(token).c_str(), MFD_CLOEXEC)};
+        // Taking the pages now turns a shortage into a refusal, instead of a SIGBUS later.
+        if (!file || ::posix_fallocate(file.get(), 0, static_cast<off_t>(size)) != 0) return {};
+        host_region made{size, MAP_SHARED, file.get()};
+        made.file_ = std::move(file);
+        made.token_ = token;
+        return made;
+    }
+
+    /// Empty where it cannot be reached, as from another container.
+    [[nodiscard]] static host_region attach(const region_offer& offer, std::size_t size) {
+        const std::string path = fmt::format("/proc/{}/fd/{}", offer.process, offer.file);
+        // In another PID namespace those numbers mean some other file, which must not even be opened.
+        std::array<char, 128> target{};
+        if (::readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
+            std::string_view{target.data()}.find("memfd:" + name_of(offer.token)) == std::string_view::npos)
+            return {};
+        const descriptor file{::open(path.c_str(), O_RDWR | O_CLOEXEC)};
+        return file ? host_region{size, MAP_SHARED, file.get()} : host_region{};
+    }
+
+    /// Good until `withdraw_offer`.
+    [[nodiscard]] region_offer offer() const {
+        return *this && file_ ? region_offer{::getpid(), file_.get(), token_} : region_offer{};
+    }
+    void withdraw_offer() { file_ = descriptor{}; }
+
+    [[nodiscard]] std::span<std::byte> bytes() const { return bytes_; }
+    explicit operator bool() const { return !bytes_.empty(); }
+
+private:
+    host_region(std::size_t size, int flags, int file) {
+        void* const start = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, file, 0);
+        if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
+    }
+
+    [[nodiscard]] static std::string name_of(std::uint64_t token) { return fmt::format("affinity-{:016x}", token); }
+
+    std::span<std::byte> bytes_;
+    descriptor file_;
+    std::uint64_t token_ = 0;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/transfers/host_region.hpp */
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The device side of an exchange: a stream for each direction, so that both run at once. Its members, and the classes
+/// below, need the device to be current, except to be destroyed.
+template <backend Backend>
+class copy_engine {
+public:
+    copy_engine(const device_context<Backend>& gpu, int index)
+        : device{open(gpu, index)}, lanes_{gpu.make_lane(index), gpu.make_lane(index)} {
+        const device_scope here{device};
+        incarnation_ = device.runtime.incarnation(device.binding);
+        streams_ = {lanes_[0].stream(), lanes_[1].stream()};
+    }
+
+    [[nodiscard]] typename Backend::stream_type stream(bool sends) const { return streams_[sends ? 0 : 1]; }
+
+    /// Starts copying the flow's next bytes into `row` if it `sends`, and otherwise out of it.
+    void copy(const flow& moved, flow_cursor& cursor, std::span<std::byte> row, bool sends) const {
+        cursor.take(moved, row.size(), [&](device_range piece, std::size_t offset) {
+            std::byte* const in_row = row.data() + offset;
+            device.runtime.copy(sends ? in_row : piece.data(), sends ? piece.data() : in_row, piece.size(),
+                                stream(sends));
+        });
+    }
+
+    /// Pool memory that is ready for any stream, and for MPI.
+    [[nodiscard]] buffer<std::byte, Backend> make_buffer(std::size_t bytes) const {
+        auto made = lanes_[0].template make_buffer<std::byte>(bytes);
+        if (bytes > 0) lanes_[0].synchronize();
+        return made;
+    }
+
+    /// Runs a destructor's step on the device, unless a reset has done its work or this is a forked child.
+    template <class Step>
+    void clean_up(Step step) const noexcept {
+        attempt([&] {
+            if (::getpid() != process_ || device.runtime.incarnation(device.binding) != incarnation_) return;
+            const device_scope here{device};
+            step();
+        });
+    }
+
+    const opened_device<Backend> device;
+
+private:
+    [[nodiscard]] static opened_device<Backend> open(const device_context<Backend>& gpu, int index) {
+        const lane<Backend> here = gpu.acquire(index);
+        return {gpu.runtime(), here.ordinal(), gpu.runtime().current()};
+    }
+
+    std::array<lane<Backend>, 2> lanes_;
+    std::array<typename Backend::stream_type, 2> streams_{};
+    std::uint64_t incarnation_ = 0;
+    pid_t process_ = ::getpid();
+};
+
+template <backend Backend>
+class copy_event {
+public:
+    explicit copy_event(const copy_engine<Backend>& engine)
+        : event{engine.device.runtime.create_event()}, engine_{engine} {}
+    copy_event(const copy_event&) = delete;
+    copy_event& operator=(const copy_event&) = delete;
+    ~copy_event() {
+        engine_.clean_up([&] { engine_.device.runtime.destroy_event(event); });
+    }
+
+    const typename Backend::event_type event;
+
+private:
+    const copy_engine<Backend>& engine_;
+};
+
+/// The pinned memory that one flow's chunks pass through.
+template <backend Backend>
+class pinned_ring {
+public:
+    pinned_ring(const copy_engine<Backend>& engine, host_region given, bool both_ends_map_it)
+        : memory{std::move(given)}, shared{both_ends_map_it}, engine_{engine} {
+        engine.device.runtime.pin(memory.bytes().data(), memory.bytes().size());
+    }
+    pinned_ring(const pinned_ring&) = delete;
+    pinned_ring& operator=(const pinned_ring&) = delete;
+    ~pinned_ring() {
+        engine_.clean_up([&] { engine_.device.runtime.unpin(memory.bytes().data()); });
+    }
+
+    host_region memory;
+    const bool shared;
+
+private:
+    const copy_engine<Backend>& engine_;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/transfers/copy_engine.hpp */
 
 #ifndef AFFINITY_DETAIL_TRANSFERS_TRANSFER_HPP
 #define AFFINITY_DETAIL_TRANSFERS_TRANSFER_HPP
@@ -816,11 +820,8 @@ public:
 
 private:
     void copy_parcel() const {
-        flow_cursor{}.take(layout_.packed, parcel_.size(), [&](device_range piece, std::size_t offset) {
-            std::byte* const packed = parcel_.data() + offset;
-            engine_.device.runtime.copy(sends_ ? packed : piece.data(), sends_ ? piece.data() : packed, piece.size(),
-                                        engine_.stream(sends_));
-        });
+        flow_cursor from_start;
+        engine_.copy(layout_.packed, from_start, {parcel_.data(), parcel_.size()}, sends_);
     }
 
     const copy_engine<Backend>& engine_;
@@ -876,21 +877,6 @@ void for_each_field(Introduction& hello, Visit&& visit) {
     visit("exportable", hello.from.exportable);
     visit("sends", hello.messages.sends);
     visit("receives", hello.messages.receives);
-}
-
-[[nodiscard]] inline std::string encode(const introduction& hello) {
-    wire_writer writer;
-    writer.put(wire_version);
-    writer.put(hello);
-    return writer.bytes();
-}
-
-[[nodiscard]] inline introduction decode_introduction(std::string_view bytes) {
-    wire_reader reader{bytes};
-    if (reader.number() != wire_version) wire_reader::refuse();
-    introduction hello;
-    reader.get(hello);
-    return hello;
 }
 
 /// Why a pair on one node cannot copy from device to device. Some MPIs abort there instead of staging.
@@ -1211,7 +1197,7 @@ private:
     [[nodiscard]] mpi_support mpich(std::string_view variable) const {
         const std::optional<bool> says = witness_.call(vendor_.mpich_call);
         if (says == true) return yes(fmt::format("{}() is 1", vendor_.mpich_call));
-        if (says && number(variable) == 0) return variable_is_off(variable);
+        if (says && number_if_any(witness_.variables, variable) == 0) return variable_is_off(variable);
         return denied(vendor_.mpich_call, says);
     }
 
@@ -1220,7 +1206,7 @@ private:
         if (!is_cuda()) return unknown("it has no call that tells");
         const std::optional<bool> built = witness_.call(vendor_.mpich_call);
         if (built != true) return denied(vendor_.mpich_call, built);
-        if (number(variable) != 1) return variable_is_off(variable);
+        if (number_if_any(witness_.variables, variable) != 1) return variable_is_off(variable);
         return yes(fmt::format("it was built with CUDA, and {} is 1", variable));
     }
 
@@ -1230,14 +1216,11 @@ private:
             return switched_off(fmt::format("{} is not loaded", vendor_.cray_library),
                                 fmt::format("Link with the GPU's module loaded, such as {}, and set {}=1.",
                                             vendor_.cray_module, variable));
-        if (number(variable) != 1) return variable_is_off(variable);
+        if (number_if_any(witness_.variables, variable) != 1) return variable_is_off(variable);
         return yes(fmt::format("{} is loaded, and {} is 1", vendor_.cray_library, variable));
     }
 
     [[nodiscard]] bool is_cuda() const { return vendor_.backend == "CUDA"; }
-    [[nodiscard]] std::optional<int> number(std::string_view variable) const {
-        return parse_number<int>(witness_.variables.find(variable).value_or(""));
-    }
 
     [[nodiscard]] mpi_support yes(std::string_view why) const {
         return {answer::yes, fmt::format("{}: {}", mpi_.name, why)};
@@ -1410,13 +1393,7 @@ template <backend Backend>
 template <backend Backend>
 [[nodiscard]] endpoint own_endpoint(const device_context<Backend>& gpu, int rank, std::optional<int> index) {
     endpoint own{{.rank = rank}};
-    if constexpr (plays_node<Backend>) {
-        own.record.hostname = gpu.runtime().record().hostname;
-        own.record.boot_id = gpu.runtime().record().boot_id;
-    } else {
-        own.record.hostname = host_name();
-        own.record.boot_id = boot_id();
-    }
+    name_node(gpu.runtime(), own.record);
     if (!index) return own;
     const lane<Backend> here = gpu.acquire(*index);
     Backend runtime = gpu.runtime(); // NOLINT(performance-unnecessary-copy-initialization): listing may change it
@@ -1498,14 +1475,8 @@ private:
     }
 
     void start_copy(std::span<std::byte> host, const slot& place) {
-        const Backend& runtime = engine_.device.runtime;
-        const auto stream = engine_.stream(flow_.sends);
-        cursor_.take(flow_, host.size(), [&](device_range piece, std::size_t offset) {
-            std::byte* const staged = &host[offset];
-            runtime.copy(flow_.sends ? staged : piece.data(), flow_.sends ? piece.data() : staged, piece.size(),
-                         stream);
-        });
-        runtime.record(place.copied->event, stream);
+        engine_.copy(flow_, cursor_, host, flow_.sends);
+        engine_.device.runtime.record(place.copied->event, engine_.stream(flow_.sends));
     }
 
     [[nodiscard]] bool is_copied(run_state& run, const slot& place) const {
@@ -1691,7 +1662,7 @@ private:
         std::map<int, endpoint> their_ends;
         std::map<int, traffic> theirs{{rank, peers_[rank]}};
         for (const auto& [peer, letter] : answers) {
-            introduction hello = decode_introduction(letter);
+            auto hello = decode<introduction>(letter);
             their_ends[peer] = std::move(hello.from);
             theirs[peer] = std::move(hello.messages);
             peers_.try_emplace(peer);

@@ -20,8 +20,7 @@ using word_list = std::span<const std::string_view>;
 
 /// Whether the next word is the value of a switch, as in `--sharing off`, and not a file or a program.
 [[nodiscard]] inline bool starts_with_switch_value(word_list rest, verb action) {
-    constexpr std::array<std::string_view, 8> values{"0", "1", "on", "off", "yes", "no", "true", "false"};
-    return !rest.empty() && std::find(values.begin(), values.end(), lower_case(rest.front())) != values.end() &&
+    return !rest.empty() && parse_switch(rest.front()).has_value() &&
            (action != exec_verb || std::find(rest.begin(), rest.end(), "--") != rest.end());
 }
 

@@ -12,8 +12,6 @@ enum class mask_rules { cuda, hip };
 
 struct exported {
     std::string name, value;
-
-    friend bool operator==(const exported&, const exported&) = default;
 };
 
 /// The entries of a mask, one for each device that it can show. A runtime drops repeats, and stops at an empty entry.

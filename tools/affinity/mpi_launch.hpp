@@ -15,8 +15,7 @@ enum class mpi_family { open_mpi, mpich };
                                   [](const std::string& entry) { return entry.starts_with("PMIX_SERVER_URI"); });
     const bool pmi = variables.has("PMI_FD") || variables.has("PMI_PORT") || variables.has("PALS_APID");
     const bool has_server = pmix || (family == mpi_family::mpich && pmi);
-    const bool meets_by_options = wishes.local_size && (wishes.local_rank || !wishes.meeting_name.empty());
-    if (!has_server || meets_by_options || lower_case(wishes.launcher) == "none") return false;
+    if (!has_server || gives_launch(wishes) || lower_case(wishes.launcher) == "none") return false;
     const launcher* innermost = find_launcher(variables, wishes.launcher);
     const std::string_view key = innermost != nullptr ? innermost->key : "";
     if (key == "torchrun") return false; // the server is an outer launcher's, whose one rank is the agent

@@ -12,9 +12,8 @@ class plan_picture {
 public:
     plan_picture(const job_plan& plan, bool fold) : plan_{plan}, fold_{fold} {
         canvas_.text(margin, y_ += 32, headline(plan), {.size = 18, .bold = true});
-        const severity worst = plan.findings.empty() ? severity::note : plan.findings.front().level;
         y_ += 4;
-        paragraph(verdict(plan), {.size = 13, .colour = colour_of(worst)});
+        paragraph(verdict(plan), {.size = 13, .colour = colour_of(plan.worst())});
         draw_key();
         const folded_nodes nodes = fold_nodes(plan, fold);
         for (const std::vector<std::size_t>& layout : nodes.shown) draw_node(layout);

@@ -2,6 +2,7 @@
 
 #include "json_reader.hpp"
 
+#include <affinity/core/ordering.hpp>
 #include <affinity/placement/json.hpp>
 
 #include <bitset>
@@ -81,15 +82,14 @@ private:
         const auto fail_at_rank = [&](std::size_t index, const std::string& problem) {
             json_.fail_at(positions[index], problem, fmt::format("[{}]", index));
         };
-        std::vector<std::uint64_t> numbers; // the rank, then its place in the list
-        for (const rank_record& record : ranks)
-            numbers.push_back(static_cast<std::uint64_t>(record.rank) << 32U | numbers.size());
-        std::sort(numbers.begin(), numbers.end());
-        for (std::size_t next = 1; next < numbers.size(); ++next)
-            if (numbers[next] >> 32U == numbers[next - 1] >> 32U)
-                fail_at_rank(numbers[next] & UINT32_MAX,
+        std::vector<int> numbers;
+        for (const rank_record& record : ranks) numbers.push_back(record.rank);
+        const std::vector<std::size_t> order = ascending_order(numbers);
+        for (std::size_t next = 1; next < order.size(); ++next)
+            if (numbers[order[next]] == numbers[order[next - 1]])
+                fail_at_rank(order[next],
                              fmt::format("duplicate rank {}, which is also ranks[{}]. Give each rank its own number.",
-                                         numbers[next] >> 32U, numbers[next - 1] & UINT32_MAX));
+                                         numbers[order[next]], order[next - 1]));
         std::unordered_map<std::string, int> on_node;
         for (std::size_t index = 0; index < ranks.size() && ranks.size() > most_local_ranks; ++index)
             if (++on_node[node_key(ranks[index])] > most_local_ranks)

@@ -46,7 +46,7 @@ template <class Backend>
     ranks.run([&] {
         std::vector<endpoint> job;
         for (std::size_t rank = 0; rank < letters.size(); ++rank)
-            job.push_back(decode_introduction(letters[rank]).from);
+            job.push_back(decode<introduction>(letters[rank]).from);
         pairs = choose_sample_pairs(job);
     });
     link.broadcast(std::as_writable_bytes(std::span{pairs}), 0);

@@ -17,10 +17,15 @@ template <int Least, int Most>
     return *count;
 }
 
-[[nodiscard]] inline bool read_switch(std::string_view text) {
+[[nodiscard]] inline std::optional<bool> parse_switch(std::string_view text) {
     const std::string word = lower_case(text);
     if (word == "1" || word == "on" || word == "yes" || word == "true") return true;
     if (word == "0" || word == "off" || word == "no" || word == "false") return false;
+    return std::nullopt;
+}
+
+[[nodiscard]] inline bool read_switch(std::string_view text) {
+    if (const std::optional<bool> value = parse_switch(text)) return *value;
     throw bad_option{"expected 1 or 0 (or on, off, yes, no, true, false)."};
 }
 

@@ -39,8 +39,7 @@ public:
         const holding locked{lock_};
         const holding own{lane.lock};
         if (lane.live_bytes() > 0) return false;
-        supply_.take_back(lane, lane.home, 0);
-        supply_.take_back(lane, lane.loans, 0);
+        supply_.take_back_all(lane);
         supply_.order.place(lane);
         return true;
     }
@@ -111,8 +110,7 @@ public:
         if (poison_) [[unlikely]]
             attempt([&] {
                 const exclusive access{*this};
-                const bool was_reset = device.runtime.incarnation(device.binding) != incarnation_;
-                if (lane.has_stream && !was_reset) device.runtime.fill(pointer, poison_byte, bytes, lane.stream);
+                if (!was_reset() && lane.has_stream) device.runtime.fill(pointer, poison_byte, bytes, lane.stream);
             });
         std::shared_ptr<void> last_owner;
         const holding own{lane.lock};
@@ -181,6 +179,8 @@ public:
         const holding locked{lock_};
         supply_.store.release_all();
     }
+
+    [[nodiscard]] bool was_reset() const { return device.runtime.incarnation(device.binding) != incarnation_; }
 
     const opened_device<Backend> device;
     const fork_guard fork;

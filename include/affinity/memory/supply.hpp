@@ -63,12 +63,10 @@ public:
         return pointer_to(shared.allocate(found, size)->address);
     }
 
-    /// Moves the free blocks of about `least` bytes and more from one of a locked cache's heaps to the shared heap.
-    void take_back(cache& lane, heap& source, std::size_t least) {
-        const auto has_more = [&] { return source.top() != nullptr && source.top()->size >= least; };
-        if (!has_more() || order.is_capturing(lane)) return;
-        order.require(lane);
-        while (has_more()) shared.free(shared.take_from(source, source.top()));
+    /// Moves all free blocks of a locked cache to the shared heap.
+    void take_back_all(cache& lane) {
+        take_back(lane, lane.home, 0);
+        take_back(lane, lane.loans, 0);
     }
 
     void charge(std::size_t bytes) {
@@ -129,12 +127,17 @@ private:
     /// Stops every lane and takes back all its free blocks, so that what is then found is true at one moment.
     struct drained : all_locked {
         explicit drained(supply& owner) : all_locked{owner.newest()} {
-            for (cache* lane = owner.newest(); lane != nullptr; lane = lane->older) {
-                owner.take_back(*lane, lane->home, 0);
-                owner.take_back(*lane, lane->loans, 0);
-            }
+            for (cache* lane = owner.newest(); lane != nullptr; lane = lane->older) owner.take_back_all(*lane);
         }
     };
+
+    /// Moves the free blocks of about `least` bytes and more from one of a locked cache's heaps to the shared heap.
+    void take_back(cache& lane, heap& source, std::size_t least) {
+        const auto has_more = [&] { return source.top() != nullptr && source.top()->size >= least; };
+        if (!has_more() || order.is_capturing(lane)) return;
+        order.require(lane);
+        while (has_more()) shared.free(shared.take_from(source, source.top()));
+    }
 
     [[nodiscard]] std::size_t live_bytes() const {
         std::size_t bytes = shared.live_bytes();

@@ -12,6 +12,7 @@ struct job_plan {
     std::vector<node_plan> nodes{};  ///< in the order of their lowest ranks
     std::vector<finding> findings{}; ///< folded across nodes; errors, then warnings, then notes
 
+    [[nodiscard]] severity worst() const { return findings.empty() ? severity::note : findings.front().level; }
     [[nodiscard]] std::size_t count(severity level) const {
         std::size_t found = 0;
         for (const finding& next : findings) found += next.level == level ? 1 : 0;

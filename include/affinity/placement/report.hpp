@@ -105,8 +105,7 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
     for (const finding& found : std::span{plan.findings}.first(shown))
         text += painted(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
     if (shown < plan.findings.size()) text += more_findings_text(plan.findings.size() - shown) + '\n';
-    const severity worst = plan.findings.empty() ? severity::note : plan.findings.front().level;
-    return text + painted(worst, "verdict:") + ' ' + verdict(plan) + '\n';
+    return text + painted(plan.worst(), "verdict:") + ' ' + verdict(plan) + '\n';
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

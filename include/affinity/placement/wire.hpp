@@ -101,7 +101,8 @@ private:
     std::string_view rest_;
 };
 
-[[nodiscard]] inline std::string encode(const rank_record& record) {
+template <class Record = rank_record>
+[[nodiscard]] std::string encode(const Record& record) {
     wire_writer writer;
     writer.put(wire_version);
     writer.put(record);
@@ -109,10 +110,11 @@ private:
 }
 
 /// Padding after the record is ignored.
-[[nodiscard]] inline rank_record decode(std::string_view bytes) {
+template <class Record = rank_record>
+[[nodiscard]] Record decode(std::string_view bytes) {
     wire_reader reader{bytes};
     if (reader.number() != wire_version) wire_reader::refuse();
-    rank_record record;
+    Record record;
     reader.get(record);
     return record;
 }

@@ -13,8 +13,7 @@ public:
     using stream_type = typename Backend::stream_type;
 
     device_state(opened_device<Backend> opened, const options& wishes)
-        : memory{std::move(opened), wishes.check}, checking{wishes.check}, blocking_{wishes.blocking_streams},
-          incarnation_{runtime().incarnation(memory.device.binding)} {}
+        : memory{std::move(opened), wishes.check}, checking{wishes.check}, blocking_{wishes.blocking_streams} {}
     device_state(const device_state&) = delete;
     device_state& operator=(const device_state&) = delete;
 
@@ -74,7 +73,7 @@ public:
     }
 
     void require_no_reset() const {
-        if (was_reset())
+        if (memory.was_reset())
             throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
                                           "new device_context, or reset only after the last use of this one.",
                                           memory.device.ordinal)};
@@ -99,7 +98,7 @@ public:
 
     /// Gives everything back to the driver, unless a device reset already has. After a failure it can be called again.
     void close() {
-        if (closed_ || (lanes_.empty() && memory.statistics().held == 0) || was_reset()) return;
+        if (closed_ || (lanes_.empty() && memory.statistics().held == 0) || memory.was_reset()) return;
         const device_scope here{memory.device};
         runtime().synchronize_device();
         for (const auto& lane : lanes_) {
@@ -128,8 +127,6 @@ private:
         for (const auto& lane : lanes_) count += lane->user.load(std::memory_order_acquire) != state::nobody ? 1U : 0U;
         return count;
     }
-
-    [[nodiscard]] bool was_reset() const { return runtime().incarnation(memory.device.binding) != incarnation_; }
 
     [[gnu::noinline]] state& acquire_another(std::uintptr_t self) {
         last_lane_.set(nullptr); // whatever storage the slot needs is made before a lane is claimed
@@ -173,7 +170,7 @@ private:
             memory.detach(lane.cache);
             const auto destroy_handles = [&] {
                 if (lane.handles.empty()) return;
-                if (was_reset()) return lane.handles.clear();
+                if (memory.was_reset()) return lane.handles.clear();
                 const device_scope here{memory.device};
                 lane.destroy_handles();
             };
@@ -186,7 +183,6 @@ private:
     }
 
     const bool blocking_;
-    const std::uint64_t incarnation_;
     const thread_slot last_lane_;
     alignas(128) spin_lock lock_;
     std::vector<std::unique_ptr<state>> lanes_;

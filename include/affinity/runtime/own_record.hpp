@@ -16,6 +16,17 @@ concept plays_node = requires(const Backend& runtime) {
 };
 
 template <backend Backend>
+void name_node([[maybe_unused]] const Backend& runtime, rank_record& record) {
+    if constexpr (plays_node<Backend>) {
+        record.hostname = runtime.record().hostname;
+        record.boot_id = runtime.record().boot_id;
+    } else {
+        record.hostname = host_name();
+        record.boot_id = boot_id();
+    }
+}
+
+template <backend Backend>
 [[nodiscard]] rank_record describe_host(const Backend& runtime, const options& wishes, const membership& member,
                                         const environment& variables) {
     rank_record record{.rank = member.job_rank,
@@ -24,13 +35,10 @@ template <backend Backend>
                        .masks = visibility_masks(variables),
                        .partial = member.partial,
                        .estimated = member.estimated};
+    name_node(runtime, record);
     if constexpr (plays_node<Backend>) {
-        record.hostname = runtime.record().hostname;
-        record.boot_id = runtime.record().boot_id;
         record.numa = runtime.record().numa;
     } else {
-        record.hostname = host_name();
-        record.boot_id = boot_id();
         record.numa = numa_nodes_of(rank_cpus(variables));
     }
     if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);

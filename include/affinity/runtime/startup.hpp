@@ -236,9 +236,4 @@ private:
     std::array<std::int64_t, 3> first_asking_{}; ///< by `request`: the lowest rank that asks, or the channel's size
 };
 
-template <backend Backend>
-[[nodiscard]] auto start(startup<Backend>& steps, const Backend&, const survey&, const options& given) {
-    return steps.start(given);
-}
-
 } // namespace AFFINITY_NAMESPACE::detail

@@ -26,6 +26,11 @@ struct environment {
     [[nodiscard]] bool has(std::string_view name) const { return find(name).has_value(); }
 };
 
+/// For variables that may be stale or another program's, where a bad value is no error.
+[[nodiscard]] inline std::optional<int> number_if_any(const environment& variables, std::string_view name) {
+    return parse_number<int>(variables.find(name).value_or(""));
+}
+
 /// Checks one option of the program, then lets its variable override it. An empty variable counts as unset.
 inline void resolve_option(options& wishes, const option_entry& entry, const environment& variables) {
     set_option(wishes, entry, entry.get(wishes), "option " + std::string{entry.name});

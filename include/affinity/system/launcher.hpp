@@ -16,11 +16,6 @@ struct launch {
     std::string source{}; ///< for the report: the launcher and the variable that gave the local rank
 };
 
-/// For variables that may be stale, where a bad value is no error.
-[[nodiscard]] inline std::optional<int> number_if_any(const environment& variables, std::string_view name) {
-    return parse_number<int>(variables.find(name).value_or(""));
-}
-
 [[nodiscard]] inline bool claims(const launcher& row, const environment& variables) {
     return variables.has(row.local_rank) && (row.marker.empty() || variables.has(row.marker)) &&
            (row.applies == nullptr || row.applies(variables));
@@ -145,6 +140,11 @@ inline void require_within(const sourced_number& low, const sourced_number& high
     return lone;
 }
 
+/// Whether the options say enough to stand in for any launcher.
+[[nodiscard]] inline bool gives_launch(const options& wishes) {
+    return wishes.local_size && (wishes.local_rank || !wishes.meeting_name.empty());
+}
+
 /// The options give the local rank and size. A launcher that agrees on the size still tells the job from others.
 [[nodiscard]] inline launch given_launch(const environment& variables, const options& wishes) {
     require_within({"AFFINITY_LOCAL_RANK", wishes.local_rank}, {"AFFINITY_LOCAL_SIZE", wishes.local_size}, 1,
@@ -168,7 +168,7 @@ inline void require_within(const sourced_number& low, const sourced_number& high
 [[nodiscard]] inline launch detect_launch(const environment& variables, const options& wishes) {
     const bool named = !wishes.meeting_name.empty();
     const bool automatic = wishes.launcher.empty();
-    if (wishes.local_size && (named || wishes.local_rank)) return given_launch(variables, wishes);
+    if (gives_launch(wishes)) return given_launch(variables, wishes);
     if (const launcher* row = find_launcher(variables, wishes.launcher)) {
         const launch found = read_launcher(*row, variables, wishes.local_size);
         return automatic && !wishes.local_size && found.local_size == 1 ? look_inside(found, variables) : found;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/runtime/device_context.hpp>
+#include <affinity/transfers/flow.hpp>
 #include <affinity/transfers/host_region.hpp>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -18,6 +19,15 @@ public:
     }
 
     [[nodiscard]] typename Backend::stream_type stream(bool sends) const { return streams_[sends ? 0 : 1]; }
+
+    /// Starts copying the flow's next bytes into `row` if it `sends`, and otherwise out of it.
+    void copy(const flow& moved, flow_cursor& cursor, std::span<std::byte> row, bool sends) const {
+        cursor.take(moved, row.size(), [&](device_range piece, std::size_t offset) {
+            std::byte* const in_row = row.data() + offset;
+            device.runtime.copy(sends ? in_row : piece.data(), sends ? piece.data() : in_row, piece.size(),
+                                stream(sends));
+        });
+    }
 
     /// Pool memory that is ready for any stream, and for MPI.
     [[nodiscard]] buffer<std::byte, Backend> make_buffer(std::size_t bytes) const {

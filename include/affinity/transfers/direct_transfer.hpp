@@ -47,11 +47,8 @@ public:
 
 private:
     void copy_parcel() const {
-        flow_cursor{}.take(layout_.packed, parcel_.size(), [&](device_range piece, std::size_t offset) {
-            std::byte* const packed = parcel_.data() + offset;
-            engine_.device.runtime.copy(sends_ ? packed : piece.data(), sends_ ? piece.data() : packed, piece.size(),
-                                        engine_.stream(sends_));
-        });
+        flow_cursor from_start;
+        engine_.copy(layout_.packed, from_start, {parcel_.data(), parcel_.size()}, sends_);
     }
 
     const copy_engine<Backend>& engine_;

@@ -170,7 +170,7 @@ private:
         std::map<int, endpoint> their_ends;
         std::map<int, traffic> theirs{{rank, peers_[rank]}};
         for (const auto& [peer, letter] : answers) {
-            introduction hello = decode_introduction(letter);
+            auto hello = decode<introduction>(letter);
             their_ends[peer] = std::move(hello.from);
             theirs[peer] = std::move(hello.messages);
             peers_.try_emplace(peer);

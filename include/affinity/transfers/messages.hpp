@@ -3,6 +3,7 @@
 #include <affinity/core/error.hpp>
 #include <affinity/core/memory_size.hpp>
 #include <affinity/core/ordering.hpp>
+#include <affinity/placement/snapshot.hpp>
 
 #include <map>
 
@@ -35,13 +36,8 @@ struct message {
     std::byte* data = nullptr; ///< null in a peer's list
 };
 
-template <class Visit>
-void for_each_field(message& listed, Visit&& visit) {
-    visit("tag", listed.tag);
-    visit("bytes", listed.bytes);
-}
-template <class Visit>
-void for_each_field(const message& listed, Visit&& visit) {
+template <maybe_const<message> Message, class Visit>
+void for_each_field(Message& listed, Visit&& visit) {
     visit("tag", listed.tag);
     visit("bytes", listed.bytes);
 }

@@ -50,13 +50,7 @@ template <backend Backend>
 template <backend Backend>
 [[nodiscard]] endpoint own_endpoint(const device_context<Backend>& gpu, int rank, std::optional<int> index) {
     endpoint own{{.rank = rank}};
-    if constexpr (plays_node<Backend>) {
-        own.record.hostname = gpu.runtime().record().hostname;
-        own.record.boot_id = gpu.runtime().record().boot_id;
-    } else {
-        own.record.hostname = host_name();
-        own.record.boot_id = boot_id();
-    }
+    name_node(gpu.runtime(), own.record);
     if (!index) return own;
     const lane<Backend> here = gpu.acquire(*index);
     Backend runtime = gpu.runtime(); // NOLINT(performance-unnecessary-copy-initialization): listing may change it

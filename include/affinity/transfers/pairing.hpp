@@ -37,21 +37,6 @@ void for_each_field(Introduction& hello, Visit&& visit) {
     visit("receives", hello.messages.receives);
 }
 
-[[nodiscard]] inline std::string encode(const introduction& hello) {
-    wire_writer writer;
-    writer.put(wire_version);
-    writer.put(hello);
-    return writer.bytes();
-}
-
-[[nodiscard]] inline introduction decode_introduction(std::string_view bytes) {
-    wire_reader reader{bytes};
-    if (reader.number() != wire_version) wire_reader::refuse();
-    introduction hello;
-    reader.get(hello);
-    return hello;
-}
-
 /// Why a pair on one node cannot copy from device to device. Some MPIs abort there instead of staging.
 enum class blocker { peer_hidden, no_peer_access, not_exportable };
 inline constexpr std::array blockers{blocker::peer_hidden, blocker::no_peer_access, blocker::not_exportable};

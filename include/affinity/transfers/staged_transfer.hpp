@@ -69,14 +69,8 @@ private:
     }
 
     void start_copy(std::span<std::byte> host, const slot& place) {
-        const Backend& runtime = engine_.device.runtime;
-        const auto stream = engine_.stream(flow_.sends);
-        cursor_.take(flow_, host.size(), [&](device_range piece, std::size_t offset) {
-            std::byte* const staged = &host[offset];
-            runtime.copy(flow_.sends ? staged : piece.data(), flow_.sends ? piece.data() : staged, piece.size(),
-                         stream);
-        });
-        runtime.record(place.copied->event, stream);
+        engine_.copy(flow_, cursor_, host, flow_.sends);
+        engine_.device.runtime.record(place.copied->event, engine_.stream(flow_.sends));
     }
 
     [[nodiscard]] bool is_copied(run_state& run, const slot& place) const {

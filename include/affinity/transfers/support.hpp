@@ -135,7 +135,7 @@ private:
     [[nodiscard]] mpi_support mpich(std::string_view variable) const {
         const std::optional<bool> says = witness_.call(vendor_.mpich_call);
         if (says == true) return yes(fmt::format("{}() is 1", vendor_.mpich_call));
-        if (says && number(variable) == 0) return variable_is_off(variable);
+        if (says && number_if_any(witness_.variables, variable) == 0) return variable_is_off(variable);
         return denied(vendor_.mpich_call, says);
     }
 
@@ -144,7 +144,7 @@ private:
         if (!is_cuda()) return unknown("it has no call that tells");
         const std::optional<bool> built = witness_.call(vendor_.mpich_call);
         if (built != true) return denied(vendor_.mpich_call, built);
-        if (number(variable) != 1) return variable_is_off(variable);
+        if (number_if_any(witness_.variables, variable) != 1) return variable_is_off(variable);
         return yes(fmt::format("it was built with CUDA, and {} is 1", variable));
     }
 
@@ -154,14 +154,11 @@ private:
             return switched_off(fmt::format("{} is not loaded", vendor_.cray_library),
                                 fmt::format("Link with the GPU's module loaded, such as {}, and set {}=1.",
                                             vendor_.cray_module, variable));
-        if (number(variable) != 1) return variable_is_off(variable);
+        if (number_if_any(witness_.variables, variable) != 1) return variable_is_off(variable);
         return yes(fmt::format("{} is loaded, and {} is 1", vendor_.cray_library, variable));
     }
 
     [[nodiscard]] bool is_cuda() const { return vendor_.backend == "CUDA"; }
-    [[nodiscard]] std::optional<int> number(std::string_view variable) const {
-        return parse_number<int>(witness_.variables.find(variable).value_or(""));
-    }
 
     [[nodiscard]] mpi_support yes(std::string_view why) const {
         return {answer::yes, fmt::format("{}: {}", mpi_.name, why)};
