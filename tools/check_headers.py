@@ -2,6 +2,7 @@
 """Checks that each header compiles alone, and that the single header gives no warning under any supported compiler."""
 
 import argparse
+import os
 import re
 import shlex
 import shutil
@@ -14,6 +15,7 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True  # keeps the checkout clean
 import amalgamate  # noqa: E402
+import cuda_toolkit  # noqa: E402
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 COMPILERS = ["g++", "clang++", "clang++-19"]
@@ -41,10 +43,8 @@ def run(name: str, command: list[str]) -> Outcome:
 
 def outside_flags() -> list[str]:
     """Where CUDA and MPI are, as system headers."""
-    folders: list[str] = []
-    if nvcc := shutil.which("nvcc"):
-        toolkit = Path(nvcc).resolve().parent.parent
-        folders += [f"{toolkit}/include", f"{toolkit}/include/cccl"]
+    nvcc = cuda_toolkit.find_nvcc(os.environ)
+    folders = cuda_toolkit.include_folders(nvcc) if nvcc else []
     if shutil.which("mpicxx"):
         words = subprocess.run(["mpicxx", "-show"], capture_output=True, text=True, check=False).stdout.split()
         folders += [word[2:] for word in words if word.startswith("-I")]

@@ -13,7 +13,7 @@ quietly "${git[@]}" commit -m "The working tree"
 quietly "${git[@]}" tag v1.0.0
 
 with_nvcc=OFF
-if command -v nvcc >/dev/null; then with_nvcc=ON; else echo "skipped, with no nvcc: the host's CUDA file"; fi
+if [[ -n ${CUDACXX:-} ]]; then with_nvcc=ON; else echo "skipped, with no nvcc: the host's CUDA file"; fi
 cp -R "$here/fetched" host
 quietly "$CMAKE" -S host -B build -DAFFINITY_URL="file://$work/repository" -DWITH_NVCC=$with_nvcc
 quietly "$CMAKE" --build build

@@ -12,6 +12,7 @@ TOOLS = Path(__file__).resolve().parents[2] / "tools"
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(TOOLS))
 import amalgamate  # noqa: E402
+import cuda_toolkit  # noqa: E402
 
 
 class Tools(unittest.TestCase):
@@ -76,6 +77,30 @@ class Tools(unittest.TestCase):
         self.expect(0, "2 passed", "check_headers.py", "--only=alone", "--root")
         self.write("include/affinity/second.hpp", "#pragma once\n#include <affinity/base.hpp>\nfirst leaning;\n")
         self.expect(1, "FAILED affinity/second.hpp", "check_headers.py", "--only=alone", "--root")
+
+    def write_nvcc(self, toolkit: str, script: str = "") -> str:
+        self.write(f"{toolkit}/bin/nvcc", f"#!/bin/sh\n{script}\n")
+        nvcc = self.root / toolkit / "bin/nvcc"
+        nvcc.chmod(0o755)
+        return str(nvcc.resolve())
+
+    def test_nvcc_is_found_in_the_order_of_cmake_and_need_not_be_on_path(self) -> None:
+        environment = {"PATH": str(self.root / "on_path/bin"), "CUDAToolkit_ROOT": str(self.root / "chosen"),
+                       "CUDA_PATH": str(self.root / "named")}
+        self.assertIsNone(cuda_toolkit.find_nvcc(environment, self.root / "usual"))
+        for toolkit in ["usual", "named", "on_path", "chosen"]:
+            nvcc = self.write_nvcc(toolkit)
+            self.assertEqual(cuda_toolkit.find_nvcc(environment, self.root / "usual"), nvcc)
+
+    def test_a_link_to_nvcc_is_followed(self) -> None:
+        nvcc = self.write_nvcc("toolkit")
+        (self.root / "nvcc").symlink_to(nvcc)
+        self.assertEqual(cuda_toolkit.find_nvcc({"PATH": str(self.root)}), nvcc)
+
+    def test_the_toolkit_has_its_headers_where_nvcc_says(self) -> None:
+        steps = '#$ INCLUDES="-I/a b/include"  \n#$ SYSTEM_INCLUDES="-isystem" "/a b/cccl"  \n#$ LIBRARIES= "-L/lib"'
+        nvcc = self.write_nvcc("toolkit", f"echo '{steps}' >&2")
+        self.assertEqual(cuda_toolkit.include_folders(nvcc), ["/a b/include", "/a b/cccl"])
 
     def test_the_plot_puts_each_median_on_its_decade(self) -> None:
         table = "| workload | threads | a<b |\n|---|---|---|\n| churn | 1 | 10 / 99 |\n| churn | 16 | 10000 / 99 |\n"
