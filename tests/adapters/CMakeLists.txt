@@ -61,9 +61,10 @@ if(cuda IN_LIST vendors)
     target_compile_definitions(hip_scenarios PRIVATE LINKED_WITH_CUDA_SCENARIOS)
 endif()
 
-# The shim is for the NVIDIA platform of HIP 5.2.
+# The shim is for the NVIDIA platform of HIP 5.2, which includes a header that a partial toolkit lacks.
+find_file(AFFINITY_CUDA_PROFILER_HEADER cuda_profiler_api.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
 file(STRINGS ${AFFINITY_HIP_INCLUDE_DIR}/hip/hip_version.h hip_version REGEX "define HIP_VERSION_M[AI]")
-if(cuda IN_LIST vendors AND hip_version MATCHES "MAJOR 5;.*MINOR 2$")
+if(cuda IN_LIST vendors AND AFFINITY_CUDA_PROFILER_HEADER AND hip_version MATCHES "MAJOR 5;.*MINOR 2$")
     affinity_program(hip_on_nvidia LIBRARY OBJECT SOURCES hip_on_nvidia.cpp)
     target_compile_definitions(hip_on_nvidia PRIVATE __HIP_PLATFORM_NVIDIA__)
     target_include_directories(hip_on_nvidia SYSTEM PRIVATE ${AFFINITY_HIP_INCLUDE_DIR} ${CUDAToolkit_INCLUDE_DIRS})
