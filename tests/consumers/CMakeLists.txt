@@ -20,5 +20,6 @@ if(nvcc AND TARGET affinity::cuda_mr AND TARGET affinity::cufft AND TARGET CUDA:
     target_link_libraries(libraries PRIVATE affinity::thrust affinity::cuda_mr affinity::cufft CUDA::cusolver)
     target_compile_options(libraries PRIVATE -Xcompiler=-Wall,-Wextra $<$<BOOL:${AFFINITY_WERROR}>:-Werror=all-warnings>)
     set_target_properties(libraries PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # clang-tidy cannot read nvcc's flags
+    set_target_properties(libraries PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR}) # CMake omits nvcc's own folders
     affinity_test(example.libraries LABELS gpu COMMAND libraries)
 endif()
