@@ -48,10 +48,7 @@ def outside_flags() -> list[str]:
     if shutil.which("mpicxx"):
         words = subprocess.run(["mpicxx", "-show"], capture_output=True, text=True, check=False).stdout.split()
         folders += [word[2:] for word in words if word.startswith("-I")]
-    flags = ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *(word for path in folders for word in ("-isystem", path))]
-    if shutil.which("clang++"):  # Debian installs omp.h for only one clang at a time
-        flags += ["-idirafter", subprocess.check_output(["clang++", "-print-file-name=include"], text=True).strip()]
-    return flags
+    return ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *(word for path in folders for word in ("-isystem", path))]
 
 
 def always_included(path: Path) -> list[str]:
@@ -97,10 +94,15 @@ class EachAlone:
 
 
 def single_header_checks(flags: list[str], work: Path) -> dict[str, list[str]]:
-    """The command of each check, by name. nvcc has its turn in the build, on examples/libraries.cu."""
+    """The command of each check, by name."""
     common = [f"-I{work}", *flags, "-DAFFINITY_WITH_MPI", "-DAFFINITY_WITH_THRUST"]
     cuda = ["-DAFFINITY_WITH_CUDA", "-DAFFINITY_WITH_CUFFT"]
-    checks = {}
+    host_warnings = [flag for flag in WARNINGS if flag != "-Wpedantic"]  # which rejects nvcc's own line markers
+    checks = {"nvcc, CUDA": [cuda_toolkit.find_nvcc(os.environ) or "nvcc", "-std=c++20", "-Werror=all-warnings",
+                             f"-Xcompiler=-fopenmp,{','.join(host_warnings)}", *common, *cuda,
+                             "-x", "cu", "-c", str(EVERYTHING), "-o", f"{work}/everything.o"]}
+    if shutil.which("clang++"):  # Debian installs omp.h for only one clang at a time
+        common += ["-idirafter", subprocess.check_output(["clang++", "-print-file-name=include"], text=True).strip()]
     older = work / "older.c"
     older.write_text("#include <affinity/all.hpp>\naffinity_context* context;\n", encoding="utf-8")
     for compiler in COMPILERS:

@@ -4869,6 +4869,7 @@ struct device_key {
     std::string uuid, pci;
     int partition;
 
+    // NOLINTNEXTLINE(modernize-use-nullptr): it mistakes the 0 that the compiler compares with
     friend auto operator<=>(const device_key&, const device_key&) = default;
     friend bool operator==(const device_key&, const device_key&) = default; // nvcc loses the implied one
 };

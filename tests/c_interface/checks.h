@@ -35,7 +35,7 @@ void* stream_of(const affinity_lane* lane);
 void test_options(void);
 void test_errors(void);
 /* On any backend: `options` give one device with a budget of 1 GiB. */
-void test_memory(const char* options);
+void test_memory(const char* options, size_t most_handle_bytes);
 void test_lanes(void);
 int test_ranks(void);
 int test_cuda(void);

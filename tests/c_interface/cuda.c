@@ -33,7 +33,7 @@ int test_cuda(void) {
         puts("skipped: there is no GPU");
         return SKIPPED;
     }
-    test_memory("cap=1GiB");
+    test_memory("cap=1GiB", 128 * MIB - 1);
 
     affinity_context* gpu = alone("");
     affinity_lane* lane = NULL;

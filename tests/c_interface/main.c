@@ -7,7 +7,7 @@ size_t budget_from_fortran(void);
 static int test_simulated(void) {
     test_options();
     test_errors();
-    test_memory("simulated_gpus=1 cap=1GiB");
+    test_memory("simulated_gpus=1 cap=1GiB", 64 * MIB);
     test_lanes();
     return 0;
 }

@@ -41,7 +41,7 @@ static void a_lane_allocates_from_the_same_budget(affinity_context* gpu) {
     affinity_release(lane);
 }
 
-static void a_blas_handle_is_made_and_charged_once(affinity_context* gpu) {
+static void a_blas_handle_is_made_and_charged_once(affinity_context* gpu, size_t most_bytes) {
     void* handles[2] = {NULL, NULL};
     size_t charged[2] = {0, 0};
     for (int use = 0; use < 2; ++use) {
@@ -52,14 +52,14 @@ static void a_blas_handle_is_made_and_charged_once(affinity_context* gpu) {
         affinity_release(lane);
     }
     CHECK(handles[0] != NULL && handles[0] == handles[1]);
-    CHECK(charged[0] >= 64 * MIB && charged[0] < 128 * MIB && charged[1] == charged[0]);
+    CHECK(charged[0] >= 64 * MIB && charged[0] <= most_bytes && charged[1] == charged[0]);
 }
 
-void test_memory(const char* options) {
+void test_memory(const char* options, size_t most_handle_bytes) {
     affinity_context* gpu = alone(options);
     the_largest_block_fits_and_no_more(gpu);
     charges_count_against_the_budget(gpu);
     a_lane_allocates_from_the_same_budget(gpu);
-    a_blas_handle_is_made_and_charged_once(gpu);
+    a_blas_handle_is_made_and_charged_once(gpu, most_handle_bytes);
     finish(gpu);
 }
