@@ -39,7 +39,7 @@ public:
         const std::size_t span = span_for(lane, size);
         heap::block* found = span > size && !tight_ ? find_span(span, lane) : nullptr;
         if (found == nullptr) found = find(size, bytes);
-        if (gave_way_to_handles(*found, std::max(span, size))) found = find(size, bytes);
+        found = sparing_handles(found, std::max(span, size), bytes);
         order.pass(&lane);
 
         const holding own{lane.lock};
@@ -56,8 +56,7 @@ public:
     [[nodiscard]] void* allocate(std::size_t bytes) {
         const std::size_t size = padded_size(bytes);
         review(size);
-        heap::block* found = find(size, bytes);
-        if (gave_way_to_handles(*found, size)) found = find(size, bytes);
+        heap::block* found = sparing_handles(find(size, bytes), size, bytes);
         order.pass(nullptr);
         shared.prepare();
         return pointer_to(shared.allocate(found, size)->address);
@@ -239,14 +238,14 @@ private:
     }
 
     /// A huge block may have taken the handles' room for its chunk, and one small block would keep it from them for
-    /// good. So empty chunks go back before that, and `found` is then no longer valid.
-    [[nodiscard]] bool gave_way_to_handles(const heap::block& found, std::size_t size) {
-        const std::size_t plenty = size + 2 * Backend::blas_bytes;
-        if (found.size < plenty || store.room() + store.spare() >= Backend::blas_bytes) return false;
-        if (store.releasable(shared) < plenty) return false;
+    /// good. Where cutting `cut` bytes from `found` would do that, empty chunks go back and another block is found.
+    [[nodiscard]] heap::block* sparing_handles(heap::block* found, std::size_t cut, std::size_t requested) {
+        const std::size_t plenty = cut + 2 * Backend::blas_bytes;
+        if (found->size < plenty || store.room() + store.spare() >= Backend::blas_bytes) return found;
+        if (store.releasable(shared) < plenty) return found;
         store.release_empty(shared, reserved_ ? SIZE_MAX : plenty);
         if (reserved_) take_all_room();
-        return true;
+        return find(padded_size(requested), requested);
     }
 
     /// Null when the budget or the driver refuses.
