@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 sys.dont_write_bytecode = True  # keeps the checkout clean
+from amalgamate import ROOT  # noqa: E402
 from check_headers import HIP_PLATFORM, outside_flags  # noqa: E402
 
-ROOT = Path(__file__).resolve().parent.parent
 CUDA = ["-DAFFINITY_WITH_CUDA", "-DAFFINITY_WITH_CUFFT", "-DAFFINITY_WITH_THRUST"]
 HIP = ["-DAFFINITY_WITH_HIP", HIP_PLATFORM, f"-I{ROOT}/tests/adapters/hipblas_declarations"]
 

@@ -2,6 +2,5 @@ unit_tests(system environment.cpp job_key.cpp launcher_priority.cpp launcher_row
 
 if(TARGET affinity::mpi)
     affinity_program(mpi_singleton SOURCES mpi_singleton.cpp LINK affinity::mpi)
-    add_dependencies(mpi_programs mpi_singleton)
     affinity_test(system.mpi_singleton LABELS mpi COMMAND mpi_singleton)
 endif()

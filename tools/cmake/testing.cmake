@@ -2,9 +2,6 @@ find_package(doctest REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Python3 3.10 REQUIRED COMPONENTS Interpreter)
 
-# Everything that links MPI, so that a build with a second MPI can build just that.
-add_custom_target(mpi_programs)
-
 # affinity_test(NAME [RANKS N] [LABELS ...] [ENVIRONMENT ...] COMMAND ...)
 # With RANKS it runs under the MPI launcher, as root and on few cores too, and gets the label "mpi".
 # Exit status 77 means skipped.
@@ -13,7 +10,6 @@ function(affinity_test name)
     if(arg_RANKS)
         list(POP_FRONT arg_COMMAND program)
         if(TARGET ${program})
-            add_dependencies(mpi_programs ${program})
             set(program $<TARGET_FILE:${program}>)
         endif()
         list(PREPEND arg_COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${arg_RANKS} ${program})
