@@ -617,6 +617,7 @@ struct out_of_memory : error, memory_shortage {
 #endif /* affinity/front/error.hpp */
 
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 namespace AFFINITY_NAMESPACE {
@@ -648,14 +649,15 @@ struct sparse_of {};
 template <class B>
 concept backend = std::copy_constructible<B> && std::equality_comparable<typename B::binding> &&
     requires(B& starting, const B& runtime, typename B::binding binding, typename B::stream_type stream,
-             typename B::event_type event, int ordinal, void* pointer, std::size_t bytes) {
+             typename B::event_type event, typename B::graph_type graph, int ordinal, int mode, void* pointer,
+             std::size_t bytes, std::shared_ptr<void> owner) {
     { B::name } -> std::convertible_to<std::string_view>;
     { B::blas_bytes } -> std::convertible_to<std::size_t>;                // what one BLAS handle takes
 
     { starting.devices() } -> std::same_as<std::vector<device_info>>;     // called first; creates no context
     { runtime.open(ordinal) } -> std::same_as<typename B::binding>;       // creates the context, and binds to it
     runtime.reset_device();                                               // destroys it
-    { runtime.incarnation(binding) } -> std::same_as<std::uint64_t>;      // changes when it is destroyed
+    { runtime.incarnation(binding) } -> std::same_as<std::uint64_t>;      // changes when it is destroyed; cheap
     { runtime.current() } -> std::same_as<typename B::binding>;           // never cached, and cheap
     { runtime.current_ordinal() } -> std::same_as<std::optional<int>>;
     runtime.make_current(binding);
@@ -663,7 +665,9 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
 
     { runtime.free_memory() } -> std::same_as<std::size_t>;
     { runtime.allocate(bytes) } -> std::same_as<void*>;                   // null when the device is full
-    runtime.deallocate(pointer);
+    runtime.deallocate(pointer);                                          // waits for the device
+    { runtime.allocate_pinned(bytes) } -> std::same_as<void*>;            // for all devices; null when refused
+    runtime.deallocate_pinned(pointer);                                   // waits for the device
     { runtime.home_of(pointer) } -> std::same_as<detail::pointer_home>;
     runtime.copy(pointer, pointer, bytes, stream);                        // in any direction
     runtime.fill(pointer, std::byte{}, bytes, stream);
@@ -671,8 +675,6 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
     { runtime.create_stream(true) } -> std::same_as<typename B::stream_type>; // true: blocks on the default stream
     runtime.destroy_stream(stream);
     runtime.synchronize_stream(stream);
-    { runtime.is_idle(stream) } -> std::same_as<bool>;
-    { runtime.is_capturing(stream) } -> std::same_as<bool>;
     { runtime.is_per_thread(stream) } -> std::same_as<bool>;              // means another stream on each thread
     { runtime.device_of(stream) } -> std::same_as<std::optional<int>>;    // nothing where the runtime cannot say
 
@@ -683,41 +685,30 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
     { runtime.is_done(event) } -> std::same_as<bool>;
     runtime.synchronize_event(event);
 
+    // In relaxed mode, allocating, freeing and waiting for a stream or an event spare every capture in progress.
+    // Waiting for the whole device never does. Under CUDA, changing the mode puts a thread with no device on device 0.
+    { runtime.relax_capture() } -> std::same_as<int>;                     // gives the thread's old mode
+    runtime.restore_capture(mode);
+    { runtime.is_capturing(stream) } -> std::same_as<bool>;               // cheap, on a thread with any device or none
+    { runtime.capture_id(stream) } -> std::same_as<std::optional<std::uint64_t>>; // of a capture that is still valid
+    runtime.retain_in_capture(stream, owner);                             // until its graphs and their launches end
+    runtime.begin_capture(stream);                                        // in relaxed mode
+    { runtime.end_capture(stream) } -> std::same_as<typename B::graph_type>; // the capture ends even if this throws
+    runtime.launch(graph, stream);
+    runtime.destroy_graph(graph);                                         // its launches still run; does not wait
+
     runtime.pin(pointer, bytes);                                          // host memory, for asynchronous copies
     runtime.unpin(pointer);
     { runtime.can_access_peer(ordinal, ordinal) } -> std::same_as<bool>;
     { runtime.is_exportable(pointer) } -> std::same_as<bool>;             // to another process
 };
 
-/// A backend whose threads can enter relaxed capture mode, in which allocating, freeing and waiting for a stream or
-/// an event spare every capture in progress. Waiting for the whole device never does.
-/// Bind the thread first: under CUDA, changing the mode puts a thread that has no device on device 0.
-template <class B>
-concept relaxes_capture = backend<B> && requires(const B& runtime, int mode) {
-    { runtime.relax_capture() } -> std::same_as<int>;                     // gives the thread's old mode
-    runtime.restore_capture(mode);
-};
-
-/// A backend that can capture a stream's work into a graph, and replay it.
-template <class B>
-concept graph_backend = backend<B> &&
-    requires(const B& runtime, typename B::stream_type stream, typename B::graph_type graph) {
-    runtime.begin_capture(stream);                                        // in relaxed mode
-    { runtime.end_capture(stream) } -> std::same_as<typename B::graph_type>; // the capture ends even if this throws
-    runtime.launch(graph, stream);
-    runtime.destroy_graph(graph);                                         // its launches still run; does not wait
-};
-
-/// A backend that allocates pinned host memory, which all devices can use.
-template <class B>
-concept pinned_backend = backend<B> && requires(const B& runtime, void* pointer, std::size_t bytes) {
-    { runtime.allocate_pinned(bytes) } -> std::same_as<void*>;            // null when the host refuses
-    runtime.deallocate_pinned(pointer);                                   // waits for the device
-};
-
 /// A library handle that each lane makes on first use. `charge` is what it takes on the device, which counts against
-/// the budget: measuring that would race with other sharers. Two members are optional: `charge_on(runtime, ordinal)`
-/// replaces `charge` where the size depends on the GPU, and `stream_of(handle)` lets lanes check the handle.
+/// the budget: measuring that would race with other sharers. These members are optional:
+/// - `charge_on(runtime, ordinal)` replaces `charge` where the size depends on the GPU.
+/// - `stream_of(handle)` lets lanes check the handle.
+/// - `reset(handle, stream)` makes it as new for the lane's next user. Without it, a handle on another stream is
+///   replaced. With `settings_of(handle)`, `reset` gets what that gave for the new handle as a third argument.
 template <class Traits, class Backend>
 concept handle_traits = requires(typename Traits::type handle, typename Backend::stream_type stream) {
     { Traits::name } -> std::convertible_to<std::string_view>;
@@ -864,7 +855,8 @@ public:
     [[nodiscard]] virtual bool is_done(opaque event) const = 0;
     virtual void synchronize_event(opaque event) const = 0;
 
-    // These do nothing where the backend lacks them. The front offers graphs and pinned memory only where it has them.
+    [[nodiscard]] virtual std::optional<std::uint64_t> capture_id(opaque stream) const = 0;
+    virtual void retain_in_capture(opaque stream, std::shared_ptr<void> owner) const = 0;
     [[nodiscard]] virtual int relax_capture() const = 0;
     virtual void restore_capture(int mode) const = 0;
     virtual void begin_capture(opaque stream) const = 0;
@@ -880,6 +872,7 @@ class backend_adapter final : public any_backend {
     using binding_type = typename Backend::binding;
     using stream_type = typename Backend::stream_type;
     using event_type = typename Backend::event_type;
+    using graph_type = typename Backend::graph_type;
 
 public:
     explicit backend_adapter(Backend given) : runtime{std::move(given)} {}
@@ -929,34 +922,22 @@ public:
     bool is_done(opaque event) const override { return runtime.is_done(event_of(event)); }
     void synchronize_event(opaque event) const override { runtime.synchronize_event(event_of(event)); }
 
-    int relax_capture() const override {
-        if constexpr (relaxes_capture<Backend>) return runtime.relax_capture();
-        return 0;
+    std::optional<std::uint64_t> capture_id(opaque stream) const override {
+        return runtime.capture_id(stream_of(stream));
     }
-    void restore_capture([[maybe_unused]] int mode) const override {
-        if constexpr (relaxes_capture<Backend>) runtime.restore_capture(mode);
+    void retain_in_capture(opaque stream, std::shared_ptr<void> owner) const override {
+        runtime.retain_in_capture(stream_of(stream), std::move(owner));
     }
-    void begin_capture([[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>) runtime.begin_capture(stream_of(stream));
+    int relax_capture() const override { return runtime.relax_capture(); }
+    void restore_capture(int mode) const override { runtime.restore_capture(mode); }
+    void begin_capture(opaque stream) const override { runtime.begin_capture(stream_of(stream)); }
+    opaque end_capture(opaque stream) const override { return to_opaque(runtime.end_capture(stream_of(stream))); }
+    void launch(opaque graph, opaque stream) const override {
+        runtime.launch(from_opaque<graph_type>(graph), stream_of(stream));
     }
-    opaque end_capture([[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>) return to_opaque(runtime.end_capture(stream_of(stream)));
-        return {};
-    }
-    void launch([[maybe_unused]] opaque graph, [[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>)
-            runtime.launch(from_opaque<typename Backend::graph_type>(graph), stream_of(stream));
-    }
-    void destroy_graph([[maybe_unused]] opaque graph) const override {
-        if constexpr (graph_backend<Backend>) runtime.destroy_graph(from_opaque<typename Backend::graph_type>(graph));
-    }
-    void* allocate_pinned([[maybe_unused]] std::size_t bytes) const override {
-        if constexpr (pinned_backend<Backend>) return runtime.allocate_pinned(bytes);
-        return nullptr;
-    }
-    void deallocate_pinned([[maybe_unused]] void* pointer) const override {
-        if constexpr (pinned_backend<Backend>) runtime.deallocate_pinned(pointer);
-    }
+    void destroy_graph(opaque graph) const override { runtime.destroy_graph(from_opaque<graph_type>(graph)); }
+    void* allocate_pinned(std::size_t bytes) const override { return runtime.allocate_pinned(bytes); }
+    void deallocate_pinned(void* pointer) const override { runtime.deallocate_pinned(pointer); }
 
     Backend runtime;
 
@@ -1017,6 +998,8 @@ struct alignas(64) block {
     bool labelled = false;
     std::uint8_t graphs = 0; ///< how many graphs own it
     std::uint8_t events = 0; ///< how many events must pass before it is reused
+
+    [[nodiscard]] bool fills_chunk() const { return before == after; }
 };
 
 /// One allocation from the driver. It is in one heap at a time, and moves to another only when it is empty.
@@ -1025,6 +1008,9 @@ struct chunk {
     std::size_t size = 0;
     pool_arena* owner = nullptr;
     block* first = nullptr;
+    std::size_t index = 0;     ///< in its heap's list
+    std::size_t pinned_by = 0; ///< the size of the block that last found it empty
+    std::size_t pinned_at = 0; ///< when, by its arena's `size_history`
 
     [[nodiscard]] bool is_empty() const { return first->is == block::state::free && first->size == size; }
 };
@@ -1055,25 +1041,34 @@ public:
     }
 
     /// A free block of at least `size` in a chunk of at most `largest_chunk`, from the lowest bin that has one.
-    [[nodiscard, gnu::noinline]] block* best_fit(std::size_t size, std::size_t largest_chunk) const {
-        block* found = size <= small_chunk ? search(bin_of(size), small_bins - 1, size, largest_chunk) : nullptr;
+    /// With `whole`, only an empty chunk will do.
+    [[nodiscard, gnu::noinline]] block* best_fit(std::size_t size, std::size_t largest_chunk,
+                                                 bool whole = false) const {
+        const auto fits = [&](const block& each) {
+            return each.size >= size && each.source->size <= largest_chunk && (!whole || each.fills_chunk());
+        };
+        block* found = size <= small_chunk ? search(bin_of(size), small_bins - 1, fits) : nullptr;
         if (found != nullptr || largest_chunk <= small_chunk) return found;
         const std::size_t last = bin_of(largest_chunk < largest_size ? largest_chunk : largest_size);
-        return search(small_bins + bin_of(size), small_bins + last, size, largest_chunk);
+        return search(small_bins + bin_of(size), small_bins + last, fits);
     }
+    /// An empty chunk within 1/16 of the largest, or null.
+    [[nodiscard]] block* large_empty_chunk() const {
+        for (std::size_t bin = empty_bytes_ > 0 ? bins_.size() : 0; bin-- > 0;)
+            for (block* next = bins_[bin]; next != &end_; next = next->next)
+                if (next->fills_chunk()) return next;
+        return nullptr;
+    }
+    /// The size of all the empty chunks.
+    [[nodiscard]] std::size_t empty_bytes() const { return empty_bytes_; }
 
     /// Withholds the first `size` bytes of a free block.
     block* take(block* found, std::size_t size) {
         prepare();
         unbin(found);
+        empty_bytes_ -= found->size * std::size_t{found->fills_chunk()};
         found->is = block::state::withheld;
-        if (found->size == size) return found;
-        block* rest = new_block(found->address + size, found->size - size, *found->source);
-        rest->first_bin = found->first_bin;
-        join(rest, found->after);
-        join(found, rest);
-        found->size = size;
-        rebin(rest);
+        if (found->size > size) rebin(split(found, size));
         return found;
     }
 
@@ -1088,7 +1083,30 @@ public:
             absorb_next(freed);
         }
         rebin(freed);
+        empty_bytes_ += freed->size * std::size_t{freed->fills_chunk()};
         return freed;
+    }
+
+    /// After this, the next `split` or `take` allocates nothing.
+    void prepare() {
+        if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
+            add_spares();
+    }
+    /// Cuts a withheld block down to `size`, and gives the rest. Call `prepare` first.
+    block* split(block* whole, std::size_t size) {
+        block* rest = new_block(whole->address + size, whole->size - size, *whole->source);
+        rest->first_bin = whole->first_bin;
+        join(rest, whole->after);
+        join(whole, rest);
+        whole->size = size;
+        return rest;
+    }
+    /// Joins two neighbours that are in no bin, and that no graph or event counts in the second.
+    void absorb_next(block* kept) {
+        block* absorbed = kept->after;
+        kept->size += absorbed->size;
+        join(kept, absorbed->after);
+        recycle(absorbed);
     }
 
     /// Gives a withheld block to the program, so that `find` finds it.
@@ -1118,7 +1136,9 @@ public:
     /// Adds a chunk as one free block.
     void add(chunk& added) {
         prepare_chunk();
+        added.index = chunks_.size();
         chunks_.push_back(&added);
+        empty_bytes_ += added.size;
         added.first = new_block(added.address, added.size, added);
         added.first->first_bin = added.size <= small_chunk ? 0 : small_bins;
         added.first->before = added.first->after = &end_;
@@ -1126,14 +1146,11 @@ public:
     }
     /// Removes a chunk that is one withheld block.
     void remove(chunk& removed) {
-        auto position = chunks_.end();
-        while (*--position != &removed) {
-        }
-        chunks_.erase(position);
+        (chunks_[removed.index] = chunks_.back())->index = removed.index;
+        chunks_.pop_back();
         recycle(removed.first);
     }
 
-    /// Oldest first.
     [[nodiscard]] const std::vector<chunk*>& chunks() const { return chunks_; }
 
     template <class Visit>
@@ -1154,7 +1171,8 @@ private:
         return shift * 16 + (units >> shift);
     }
 
-    [[nodiscard]] block* search(std::size_t bin, std::size_t last, std::size_t size, std::size_t largest_chunk) const {
+    template <class Fits>
+    [[nodiscard]] block* search(std::size_t bin, std::size_t last, Fits fits) const {
         constexpr int most_compared = 8; // a bin may hold thousands of blocks, all within 1/16 of each other
         for (; bin <= last; ++bin) {
             const std::uint64_t bits = filled_[bin / 64] >> bin % 64;
@@ -1162,7 +1180,7 @@ private:
             block* best = nullptr;
             int compared = 0;
             for (block* next = bins_[bin]; next != &end_ && compared < most_compared; next = next->next) {
-                if (next->size < size || next->source->size > largest_chunk) continue;
+                if (!fits(*next)) continue;
                 if (best == nullptr || next->size < best->size) best = next;
                 ++compared;
             }
@@ -1174,12 +1192,6 @@ private:
     static void join(block* first, block* second) {
         first->after = second;
         second->before = first;
-    }
-    void absorb_next(block* kept) {
-        block* absorbed = kept->after;
-        kept->size += absorbed->size;
-        join(kept, absorbed->after);
-        recycle(absorbed);
     }
     static void push(block*& head, block* added) {
         added->next = head;
@@ -1211,10 +1223,6 @@ private:
         return (address * 0x9E3779B97F4A7C15) >> table_shift_;
     }
 
-    void prepare() {
-        if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
-            add_spares();
-    }
     block* new_block(std::uintptr_t address, std::size_t size, chunk& source) {
         block* made = spare_;
         spare_ = made->next;
@@ -1246,6 +1254,7 @@ private:
     block end_; ///< ends every list and borders every chunk, so that linking needs no test
     std::uint64_t filled_words_ = 0;
     std::array<std::uint64_t, bin_words> filled_{};
+    std::size_t empty_bytes_ = 0;
     block* spare_ = nullptr;
     unsigned table_shift_ = 64 - first_table_bits;
     std::vector<block*> buckets_; ///< the program's blocks, by address
@@ -1371,28 +1380,20 @@ private:
     return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
+/// Whether `holds()` came true within `seconds`.
+template <class Condition>
+bool wait_until(double seconds, Condition holds) {
+    if (holds()) return true;
+    const double deadline = monotonic_seconds() + seconds;
+    for (unsigned attempt = 0; monotonic_seconds() < deadline; back_off(attempt++))
+        if (holds()) return true;
+    return false;
+}
+
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/front/thread.hpp */
 
 namespace AFFINITY_NAMESPACE::detail {
-
-/// Which chunks a block may lie in. The driver can join the chunks that are given back to it, and a heap cannot, so a
-/// block must not pin a chunk that is much larger than itself.
-struct chunk_rule {
-    std::size_t medium_chunk = 2 * small_chunk; ///< shared by blocks that are not small
-    std::size_t slack = 0;                      ///< how much larger than its block a chunk may be, beyond 1/32
-
-    /// A shared chunk is no larger than what its arena has `in_use`, so that many lanes with few blocks waste little.
-    [[nodiscard]] constexpr std::size_t new_chunk(std::size_t size, std::size_t in_use) const {
-        if (size <= small_block || size > medium_chunk / 2 || in_use <= size) return round_up(size, small_chunk);
-        return in_use < medium_chunk ? round_up(in_use, small_chunk) : medium_chunk;
-    }
-    [[nodiscard]] constexpr std::size_t largest_chunk(std::size_t size) const {
-        if (size <= small_block) return small_chunk;
-        const std::size_t largest = round_up(size + size / 32 + (slack < 15 * size ? slack : 15 * size), small_chunk);
-        return largest > medium_chunk ? largest : medium_chunk;
-    }
-};
 
 /// Whether `bytes` is a size that `used` could have been allocated with.
 [[nodiscard]] inline bool has_size(const block& used, std::size_t bytes) {
@@ -1402,12 +1403,12 @@ struct chunk_rule {
 /// The chunks of one lane. Their free blocks can be reused on that lane's stream at once, with no driver call.
 /// All members need `lock`, which no other thread takes unless it frees one of the blocks or is short of memory.
 struct alignas(128) arena {
-    /// A free block that the rule allows, or null.
+    /// A free block in a chunk that blocks share, or null.
     [[nodiscard]] block* fit(std::size_t size) const {
         block* found = blocks.quick_fit(size);
-        if (found != nullptr && found->source->size <= rule.medium_chunk) [[likely]]
+        if (found != nullptr && found->source->size <= medium_chunk) [[likely]]
             return found;
-        return blocks.best_fit(size, rule.largest_chunk(size));
+        return blocks.best_fit(size, size <= small_block ? small_chunk : medium_chunk);
     }
 
     /// Gives a withheld block to the program.
@@ -1421,7 +1422,7 @@ struct alignas(128) arena {
     /// Takes the lock. Null where the core has to take over.
     [[nodiscard]] void* try_allocate(std::size_t bytes, block::state use) {
         const std::lock_guard locked{lock};
-        if (bytes - 1 >= largest_inline) [[unlikely]]
+        if (bytes - 1 >= medium_chunk || detours != 0) [[unlikely]]
             return nullptr;
         const std::size_t size = round_up(bytes, block_alignment);
         block* found = fit(size);
@@ -1437,7 +1438,7 @@ struct alignas(128) arena {
         const std::lock_guard locked{lock};
         block* found = blocks.find(pointer);
         if (found == nullptr || found->is != use || (found->graphs | found->events) != 0 || !has_size(*found, bytes) ||
-            largest_inline == 0 || made_in != epoch) [[unlikely]]
+            found->source->size > medium_chunk || detours != 0 || made_in != epoch) [[unlikely]]
             return false;
         owners -= use == block::state::buffer ? 1 : 0;
         live -= found->size;
@@ -1447,8 +1448,8 @@ struct alignas(128) arena {
     }
 
     spin_lock lock;
-    std::size_t largest_inline = 0; ///< 0 sends every allocation and free to the core
-    chunk_rule rule;
+    unsigned detours = 0;                       ///< counts the reasons to send every allocation and free to the core
+    std::size_t medium_chunk = 2 * small_chunk; ///< blocks in larger chunks are always the core's
     std::size_t live = 0;
     std::size_t peak = 0;    ///< of `live`, since the pool last looked
     std::size_t owners = 1;  ///< of the lane: its context and its buffers
@@ -1530,6 +1531,8 @@ public:
 
     /// Not the destructor's job, because after a device reset the handle must be left alone.
     virtual void destroy() = 0;
+    /// Makes it as new, on the lane's stream. False where only a new handle will do.
+    [[nodiscard]] virtual bool reset(opaque lane_stream) = 0;
     /// Nothing where its traits cannot tell.
     [[nodiscard]] virtual std::optional<opaque> stream() const = 0;
 };
@@ -1566,6 +1569,7 @@ public:
     /// May destroy this object, if the context is gone.
     void release(bool owned) noexcept {
         if (--depth > 0) return;
+        ++releases;
         if (owned) [[unlikely]]
             return call_core(*this, &lane_core::release_owned);
         if ((user.exchange(nobody, std::memory_order_acq_rel) & orphaned) != 0) [[unlikely]]
@@ -1575,7 +1579,7 @@ public:
     [[nodiscard]] virtual void* allocate(memory_kind kind, std::size_t bytes, block::state use,
                                          std::string_view label) = 0;
     virtual void deallocate(memory_kind kind, void* pointer, std::size_t bytes) = 0;
-    /// From any thread, with no driver call outside the checking mode. May destroy this object.
+    /// From any thread. Only the lane's `last_thread` calls the driver. May destroy this object.
     virtual void free_buffer(memory_kind kind, void* pointer, std::size_t bytes, std::uint64_t made_in) noexcept = 0;
     /// Becomes the lane of a buffer that `previous` had in its epoch `made_in`.
     virtual void take_over(lane_core& previous, std::uint64_t made_in) = 0;
@@ -1595,14 +1599,16 @@ public:
 
     device_core& device;
     arena& memory;
+    const bool adopts; ///< its streams are the program's
     std::atomic<std::uintptr_t> user{nobody};
+    std::atomic<std::uintptr_t> last_thread{0}; ///< to use it. A capture of its stream is taken to be that thread's.
     // Only its user touches these.
     std::size_t depth = 0;
     opaque stream{};
-    void* blas = nullptr;
+    std::size_t releases = 0; ///< tells one user from the next
 
 protected:
-    lane_core(device_core& owner, arena& own) : device{owner}, memory{own} {}
+    lane_core(device_core& owner, arena& own, bool adopting) : device{owner}, memory{own}, adopts{adopting} {}
     ~lane_core() = default;
 
     virtual void release_owned() noexcept = 0;
@@ -1619,6 +1625,7 @@ public:
         if (lane == nullptr || (lane->user.load(std::memory_order_relaxed) != self && !lane->claim(self))) [[unlikely]]
             lane = &call_core(*this, &device_core::acquire_another);
         ++lane->depth;
+        lane->last_thread.store(self, std::memory_order_relaxed);
         return *lane;
     }
     /// A lane for the program to keep, on `stream` if one is given.
@@ -1632,6 +1639,7 @@ public:
     virtual void refund(std::size_t bytes) = 0;
     virtual void synchronize() = 0;
     virtual void trim() = 0;
+    [[nodiscard]] virtual std::size_t available() = 0;
     [[nodiscard]] virtual std::size_t largest_block() = 0;
     [[nodiscard]] virtual memory_statistics statistics(memory_kind kind) = 0;
     [[nodiscard]] virtual std::string memory_report() = 0;
@@ -1639,6 +1647,7 @@ public:
     const std::unique_ptr<const any_backend> runtime;
     const int ordinal;
     const opaque binding;
+    const std::uint64_t incarnation = runtime->incarnation(binding);
     const bool checking;
     const fork_guard fork;
 
@@ -1671,6 +1680,16 @@ struct typed_device {
     /// A thread that had no context reports device 0; restoring that would create a context there.
     void restore(binding_type before) const noexcept {
         if (before != binding_type{}) attempt([&] { core.runtime->make_current(to_opaque(before)); });
+    }
+
+    /// Whether the fast path may serve a stream: no reset has destroyed it, and nobody is capturing it.
+    [[nodiscard]] bool is_running(const opaque& stream) const noexcept {
+        try {
+            return runtime().incarnation(from_opaque<binding_type>(core.binding)) == core.incarnation &&
+                   !runtime().is_capturing(from_opaque<typename Backend::stream_type>(stream));
+        } catch (...) {
+            return false;
+        }
     }
 
     const device_core& core;
@@ -1773,12 +1792,19 @@ public:
         const std::size_t bytes = std::exchange(size_, 0) * sizeof(T);
         void* const freed = std::exchange(data_, nullptr);
         if (freed == nullptr || lane_->device.fork.in_child()) return;
-        if (Kind == memory_kind::pinned || !lane_->memory.try_free(freed, bytes, block::state::buffer, epoch_))
+        if (Kind == memory_kind::pinned || may_be_in_capture() ||
+            !lane_->memory.try_free(freed, bytes, block::state::buffer, epoch_))
             call_core(*lane_, &lane_core::free_buffer, Kind, freed, bytes, epoch_);
     }
 
 private:
     friend class lane<Backend>;
+
+    /// Any other thread may be a stream callback, which must not call the driver. An adopted stream may be gone.
+    [[nodiscard]] bool may_be_in_capture() const noexcept {
+        return lane_->last_thread.load(std::memory_order_relaxed) == this_thread() &&
+               (lane_->adopts || !typed_device<Backend>{lane_->device}.is_running(lane_->stream));
+    }
 
     void swap(basic_buffer& other) noexcept {
         std::swap(lane_, other.lane_);
@@ -1850,6 +1876,15 @@ concept has_solver = handle_traits<solver_of<Backend>, Backend>;
 template <class Backend>
 concept has_sparse = handle_traits<sparse_of<Backend>, Backend>;
 
+template <class Traits>
+[[nodiscard]] auto settings_of([[maybe_unused]] const typename Traits::type& handle) {
+    if constexpr (requires { Traits::settings_of(handle); }) {
+        return Traits::settings_of(handle);
+    } else {
+        return nullptr;
+    }
+}
+
 /// The handle that `Traits` describes, as the core sees it.
 template <class Traits, backend Backend>
 class handle_adapter final : public any_handle {
@@ -1860,6 +1895,15 @@ public:
     [[nodiscard]] static handle_factory factory() { return {typeid(Traits), Traits::name, charge, create}; }
 
     void destroy() override { Traits::destroy(value); }
+    bool reset(opaque lane_stream) override {
+        [[maybe_unused]] const auto wanted = from_opaque<typename Backend::stream_type>(lane_stream);
+        if constexpr (requires { Traits::reset(value, wanted, settings_); }) {
+            Traits::reset(value, wanted, settings_);
+        } else if constexpr (requires { Traits::reset(value, wanted); }) {
+            Traits::reset(value, wanted);
+        }
+        return stream().value_or(lane_stream) == lane_stream;
+    }
     std::optional<opaque> stream() const override {
         if constexpr (requires { Traits::stream_of(value); })
             return to_opaque<typename Backend::stream_type>(Traits::stream_of(value));
@@ -1877,6 +1921,8 @@ private:
     static std::unique_ptr<any_handle> create(opaque stream) {
         return std::unique_ptr<any_handle>{new handle_adapter{stream}};
     }
+
+    const decltype(settings_of<Traits>(value)) settings_ = settings_of<Traits>(value);
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -1926,15 +1972,12 @@ public:
 
     [[nodiscard]] stream_type stream() const { return detail::from_opaque<stream_type>(enter(true).stream); }
 
-    /// This lane's BLAS handle, on its stream. Made on first use, and charged to the budget.
+    /// This lane's BLAS handle, on its stream. Made on first use, charged to the budget, and as new for each user.
     [[nodiscard]] auto blas() const {
         static_assert(detail::has_blas<Backend>,
                       "blas() needs the backend's BLAS header (cublas_v2.h or hipblas/hipblas.h) on the include path, "
                       "and AFFINITY_WITHOUT_BLAS not defined");
-        using traits = detail::blas_of<Backend>;
-        if (enter(true).blas == nullptr) [[unlikely]]
-            core_->blas = find_handle<traits>();
-        return static_cast<typename traits::type>(core_->blas);
+        return handle<detail::blas_of<Backend>>();
     }
     /// As `blas()`, for the vendor's dense solver library.
     [[nodiscard]] auto solver() const {
@@ -1949,8 +1992,8 @@ public:
     /// As `blas()`, for any library.
     template <handle_traits<Backend> Traits>
     [[nodiscard]] typename Traits::type handle() const {
-        enter(true);
-        return find_handle<Traits>();
+        using adapter = detail::handle_adapter<Traits, Backend>;
+        return static_cast<const adapter&>(call_core(enter(true), &lane_core::handle, adapter::factory())).value;
     }
 
     /// A 256-byte aligned block for work on this lane's stream; null for 0 bytes. Throws `out_of_memory`.
@@ -1962,7 +2005,7 @@ public:
     /// Frees in the order of this lane's stream, whichever lane of the device allocated. Null is ignored.
     void deallocate(void* pointer, std::size_t bytes) const {
         detail::arena& memory = enter(false).memory;
-        if (!memory.try_free(pointer, bytes, use::pointer, memory.epoch)) [[unlikely]]
+        if (!is_running() || !memory.try_free(pointer, bytes, use::pointer, memory.epoch)) [[unlikely]]
             call_core(*core_, &lane_core::deallocate, kind::device, pointer, bytes);
     }
     template <class T>
@@ -1974,7 +2017,6 @@ public:
 
     /// As `allocate`, for pinned host memory, which the host may use at once.
     [[nodiscard]] void* allocate_pinned(std::size_t bytes, std::string_view label = {}) const {
-        static_assert(pinned_backend<Backend>, "this backend has no pinned memory");
         return call_core(enter(false), &lane_core::allocate, kind::pinned, bytes, use::pointer, label);
     }
     /// The block is reused only when the work that this lane has been given so far has ended.
@@ -1983,7 +2025,6 @@ public:
     }
     template <class T>
     [[nodiscard]] pinned_buffer<T, Backend> make_pinned(std::size_t count, std::string_view label = {}) const {
-        static_assert(pinned_backend<Backend>, "this backend has no pinned memory");
         pinned_buffer<T, Backend> made;
         fill(made, count, label);
         return made;
@@ -2012,7 +2053,6 @@ public:
     /// handles on this lane. It must not wait for the GPU or for another thread. If it throws, the capture is dropped.
     template <std::invocable Body>
     [[nodiscard]] graph<Backend> capture(Body&& body) const {
-        static_assert(graph_backend<Backend>, "this backend has no graphs");
         graph<Backend> made;
         made.core_ = call_core(enter(true), &lane_core::begin_capture);
         std::forward<Body>(body)();
@@ -2089,8 +2129,13 @@ private:
         call_core(core(), &lane_core::enter, thread_, for_launch);
     }
 
+    [[nodiscard]] bool is_running() const {
+        return detail::typed_device<Backend>{core_->device}.is_running(core_->stream);
+    }
+
     void* take(kind from, std::size_t bytes, use held_as, std::string_view label) const {
-        void* pointer = from == kind::device && label.empty() ? core_->memory.try_allocate(bytes, held_as) : nullptr;
+        const bool is_plain = from == kind::device && label.empty() && is_running();
+        void* pointer = is_plain ? core_->memory.try_allocate(bytes, held_as) : nullptr;
         return pointer != nullptr ? pointer : call_core(*core_, &lane_core::allocate, from, bytes, held_as, label);
     }
 
@@ -2102,12 +2147,6 @@ private:
         made.size_ = count;
         made.lane_ = core_;
         made.epoch_ = core_->memory.epoch;
-    }
-
-    template <class Traits>
-    [[gnu::noinline]] typename Traits::type find_handle() const {
-        using adapter = detail::handle_adapter<Traits, Backend>;
-        return static_cast<const adapter&>(call_core(*core_, &lane_core::handle, adapter::factory())).value;
     }
 
     template <class Argument>
@@ -2214,10 +2253,9 @@ public:
     [[nodiscard]] bool sharing_is_estimate() const { return summary_.estimated; }
     [[nodiscard]] std::size_t budget(int index = 0) const { return has_device() ? planned(index).budget : 0; }
 
-    /// The budget, less charges and live blocks.
+    /// The budget, less charges and live blocks, as far as the GPU still has it. It asks the driver.
     [[nodiscard]] std::size_t available(int index = 0) const {
-        const memory_statistics pool = statistics(index);
-        return detail::minus_or_zero(pool.budget, pool.charged + pool.live);
+        return has_device() ? call_core(at(index), &device_core::available) : 0;
     }
     /// The largest allocation that would succeed now. It may wait for the GPU, so keep it out of inner loops.
     [[nodiscard]] std::size_t largest_block(int index = 0) const {
@@ -2275,6 +2313,7 @@ public:
     }
 
     /// Waits for the device and frees, as `cudaFree` does, any block that no buffer owns. Null is ignored.
+    /// The memory goes back to the driver, beyond a small cache, unless the option `reserve` is on.
     void deallocate(void* pointer) const {
         if (pointer == nullptr) return;
         static_cast<void>(at(0));
@@ -2543,6 +2582,8 @@ public:
 
     /// Makes the `nth` call from now fail, once; with a name, the `nth` call of that member. 0 cancels the failure.
     AFFINITY_CORE void fail_call(std::size_t nth, std::string_view member = "") const;
+    /// Leaves out those that are cheap on a GPU and cannot fail: `current`, `incarnation`, `is_capturing`,
+    /// `capture_id`.
     [[nodiscard]] AFFINITY_CORE std::size_t calls() const;
     /// How many calls were refused because a kernel or a callback made them.
     [[nodiscard]] AFFINITY_CORE std::size_t calls_from_callbacks() const;
@@ -2558,7 +2599,7 @@ public:
     /// The node of that record.
     [[nodiscard]] AFFINITY_CORE const detail::node_reader& node() const;
 
-    // The members that the concepts of backend.hpp describe.
+    // The members that the `backend` concept describes.
 
     [[nodiscard]] AFFINITY_CORE std::vector<device_info> devices() const;
     AFFINITY_CORE binding open(int ordinal) const;
@@ -2585,7 +2626,6 @@ public:
     [[nodiscard]] AFFINITY_CORE stream_type create_stream(bool blocking) const;
     AFFINITY_CORE void destroy_stream(stream_type stream) const;
     AFFINITY_CORE void synchronize_stream(stream_type stream) const;
-    [[nodiscard]] AFFINITY_CORE bool is_idle(stream_type stream) const;
     [[nodiscard]] AFFINITY_CORE bool is_capturing(stream_type stream) const;
     [[nodiscard]] static bool is_per_thread(stream_type /*stream*/) { return false; }
     [[nodiscard]] AFFINITY_CORE std::optional<int> device_of(stream_type stream) const;
@@ -2599,6 +2639,8 @@ public:
 
     [[nodiscard]] AFFINITY_CORE int relax_capture() const;
     AFFINITY_CORE void restore_capture(int mode) const;
+    [[nodiscard]] AFFINITY_CORE std::optional<std::uint64_t> capture_id(stream_type stream) const;
+    AFFINITY_CORE void retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const;
     void begin_capture(stream_type stream) const { begin_capture(stream, capture_mode::relaxed); }
     [[nodiscard]] AFFINITY_CORE graph_type end_capture(stream_type stream) const;
     AFFINITY_CORE void launch(graph_type graph, stream_type stream) const;
@@ -2636,6 +2678,7 @@ struct simulated_library {
 
     [[nodiscard]] static type create(simulated::stream_type stream) { return create_simulated_handle(stream, charge); }
     static void destroy(type handle) { destroy_simulated_handle(handle); }
+    static void reset(type handle, simulated::stream_type stream) { handle->stream = stream; }
     [[nodiscard]] static simulated::stream_type stream_of(type handle) { return handle->stream; }
 };
 
@@ -3030,13 +3073,14 @@ private:
             locked = file_ && lock(setup_byte, F_WRLCK, wait_for_lock);
         } while (locked && !is_linked(file_));
         const bool first = locked && lock(users_byte, F_WRLCK, try_lock);
-        struct stat status {};
-        const auto length = static_cast<off_t>(bytes_);
-        if (!locked || (first && ::ftruncate(file_.get(), 0) != 0) || ::fstat(file_.get(), &status) != 0 ||
-            (status.st_size < length && ::ftruncate(file_.get(), length) != 0) ||
+        // Unlike `ftruncate`, this fails on a full disk, where a write to the mapping would end the process.
+        const auto extend = [&] {
+            return (errno = ::posix_fallocate(file_.get(), 0, static_cast<off_t>(bytes_))) == 0;
+        };
+        if (!locked || (first && ::ftruncate(file_.get(), 0) != 0) || !extend() ||
             !lock(users_byte, F_RDLCK, try_lock) || !lock(setup_byte, F_UNLCK, try_lock))
             throw backend_error{"the simulated ranks cannot share a file: " + errno_text(errno) +
-                                ". Set AFFINITY_MEETING_DIRECTORY to a folder on a local file system."};
+                                ". Set AFFINITY_MEETING_DIRECTORY to a folder on a local file system that has room."};
     }
 
     std::size_t bytes_;
@@ -6382,6 +6426,7 @@ struct simulated_step {
     std::shared_ptr<simulated_work> work{};
     bool is_callback = false;
     queue_position awaited{};
+    std::shared_ptr<void> kept{}; ///< until the wait has ended, and its destructor may call the backend
 };
 
 /// A stream's work. It runs as late as it may, when something waits for it, so missing order shows as wrong data.
@@ -6456,8 +6501,12 @@ private:
                 if (!run_until(awaited, blocks)) return false;
                 lock.lock();
                 if (completed_ >= number) continue; // another thread got here first
+                std::shared_ptr<void> kept = std::move(steps_.front().kept);
                 steps_.pop_front();
                 started_ = completed_ = number;
+                lock.unlock();
+                kept.reset();
+                lock.lock();
             }
         }
         return true;
@@ -6510,8 +6559,10 @@ namespace AFFINITY_NAMESPACE::detail {
 struct simulated_capture {
     const simulated_stream* origin = nullptr;
     simulated::capture_mode mode = simulated::capture_mode::relaxed;
+    std::uint64_t id = 0;
     std::thread::id thread = std::this_thread::get_id();
     std::vector<simulated_step> steps{};
+    std::vector<std::shared_ptr<void>> retained{};
     std::string_view invalidated_by{}; ///< the first call that was not allowed
 
     void invalidate(std::string_view call) {
@@ -6548,7 +6599,7 @@ struct simulated_event {
 
 struct simulated_graph {
     int ordinal = 0;
-    std::vector<simulated_step> steps{}; ///< in the order of capture, which respects every dependency
+    std::shared_ptr<simulated_capture> capture{}; ///< a copy; the order of its steps respects every dependency
     queue_position last_launch{};
 };
 
@@ -7160,6 +7211,7 @@ public:
     objects<simulated_graph> graphs;
     objects<simulated_handle> handles; ///< a reset takes only their memory
     std::set<simulated_stream*> capturing_streams;
+    std::uint64_t captures_begun = 0;
     std::size_t calls = 0;
     std::size_t calls_from_callbacks = 0;
     std::size_t calls_until_failure = 0;
@@ -7417,8 +7469,7 @@ AFFINITY_CORE void simulated::reset_device() const {
     const int ordinal = current().value_or(0);
     call.wait_for_streams(ordinal);
     for (const auto& [key, graph] : process_->graphs)
-        if (graph->ordinal == ordinal)
-            for (const detail::simulated_step& step : graph->steps) dropped.push_back(step.work);
+        if (graph->ordinal == ordinal) dropped.push_back(graph->capture);
     for (const auto& [key, stream] : process_->streams) {
         if (stream->ordinal != ordinal || !stream->capture) continue;
         dropped.push_back(stream->capture);
@@ -7428,7 +7479,7 @@ AFFINITY_CORE void simulated::reset_device() const {
 }
 
 AFFINITY_CORE std::uint64_t simulated::incarnation(binding device) const {
-    const detail::simulated_call call{*process_, "incarnation"};
+    const std::lock_guard lock{process_->mutex};
     return process_->incarnation(device.value_or(0));
 }
 
@@ -7584,16 +7635,25 @@ AFFINITY_CORE void simulated::synchronize_stream(stream_type stream) const {
     call.use_default_stream();
 }
 
-AFFINITY_CORE bool simulated::is_idle(stream_type stream) const {
-    detail::simulated_call call{*process_, "is_idle"};
-    return stream == nullptr || call.poll(call.end_of(stream));
-}
-
 AFFINITY_CORE bool simulated::is_capturing(stream_type stream) const {
-    const detail::simulated_call call{*process_, "is_capturing"};
-    if (stream != nullptr) return call.known(stream).capture != nullptr;
+    const std::lock_guard lock{process_->mutex};
+    if (stream != nullptr && !process_->streams.contains(stream))
+        detail::refuse_simulated("is_capturing", "unknown stream");
+    if (stream != nullptr) return stream->capture != nullptr;
     return std::any_of(process_->capturing_streams.begin(), process_->capturing_streams.end(),
                        [&](stream_type other) { return other->blocking && other->ordinal == current(); });
+}
+
+AFFINITY_CORE std::optional<std::uint64_t> simulated::capture_id(stream_type stream) const {
+    const std::lock_guard lock{process_->mutex};
+    if (!process_->capturing_streams.contains(stream) || !stream->capture->invalidated_by.empty()) return std::nullopt;
+    return stream->capture->id;
+}
+
+AFFINITY_CORE void simulated::retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const {
+    const detail::simulated_call call{*process_, "retain_in_capture"};
+    if (!call.known(stream).capture) call.refuse("the stream is not being captured");
+    stream->capture->retained.push_back(std::move(owner));
 }
 
 AFFINITY_CORE std::optional<int> simulated::device_of(stream_type stream) const {
@@ -7694,7 +7754,8 @@ AFFINITY_CORE void simulated::begin_capture(stream_type stream, capture_mode mod
     const detail::simulated_call call{*process_, "begin_capture"};
     if (stream == nullptr) call.refuse("the default stream cannot be captured");
     if (call.known(stream).capture) call.refuse("the stream is already being captured");
-    auto capture = std::make_shared<detail::simulated_capture>(detail::simulated_capture{stream, mode});
+    auto capture = std::make_shared<detail::simulated_capture>(
+        detail::simulated_capture{stream, mode, ++process_->captures_begun});
     process_->capturing_streams.insert(stream);
     stream->capture = std::move(capture);
 }
@@ -7712,7 +7773,8 @@ AFFINITY_CORE simulated::graph_type simulated::end_capture(stream_type stream) c
         call.refuse("the capture began on another thread, and not in relaxed mode");
     call.require_valid(*capture);
     if (!joined) call.refuse("another stream has captured work that this one has not waited for");
-    return detail::add_object(process_->graphs, {stream->ordinal, capture->steps});
+    return detail::add_object(process_->graphs,
+                              {stream->ordinal, std::make_shared<detail::simulated_capture>(*capture)});
 }
 
 AFFINITY_CORE void simulated::launch(graph_type graph, stream_type stream) const {
@@ -7721,14 +7783,15 @@ AFFINITY_CORE void simulated::launch(graph_type graph, stream_type stream) const
     if (call.known(stream).capture) call.refuse_and_invalidate(*stream->capture, "the stream is being captured");
     if (call.known(graph).ordinal != stream->ordinal) call.refuse("the graph and the stream are on different devices");
     stream->queue->push({.awaited = graph->last_launch}); // a graph's launches never overlap
-    for (const detail::simulated_step& step : graph->steps) stream->queue->push(step);
+    for (const detail::simulated_step& step : graph->capture->steps) stream->queue->push(step);
+    if (!graph->capture->retained.empty()) stream->queue->push({.kept = graph->capture});
     graph->last_launch = stream->queue->end();
 }
 
 AFFINITY_CORE void simulated::destroy_graph(graph_type graph) const {
-    std::vector<detail::simulated_step> steps; // they may own buffers, so they are destroyed after the lock
+    std::shared_ptr<detail::simulated_capture> capture; // its work may own buffers, so it is destroyed after the lock
     const detail::simulated_call call{*process_, "destroy_graph"};
-    steps.swap(call.known(graph).steps);
+    capture.swap(call.known(graph).capture);
     process_->graphs.erase(graph);
 }
 
@@ -9115,8 +9178,14 @@ inline void check_pointer(const any_device& device, const void* pointer, std::si
 #ifndef AFFINITY_DETAIL_RUNTIME_GRAPH_STATE_HPP
 #define AFFINITY_DETAIL_RUNTIME_GRAPH_STATE_HPP
 
+#ifndef AFFINITY_DETAIL_RUNTIME_GRAPH_MEMORY_HPP
+#define AFFINITY_DETAIL_RUNTIME_GRAPH_MEMORY_HPP
+
 #ifndef AFFINITY_DETAIL_RUNTIME_DEVICE_MEMORY_HPP
 #define AFFINITY_DETAIL_RUNTIME_DEVICE_MEMORY_HPP
+
+#ifndef AFFINITY_DETAIL_MEMORY_PENDING_FREES_HPP
+#define AFFINITY_DETAIL_MEMORY_PENDING_FREES_HPP
 
 #ifndef AFFINITY_DETAIL_MEMORY_PROGRAM_BLOCKS_HPP
 #define AFFINITY_DETAIL_MEMORY_PROGRAM_BLOCKS_HPP
@@ -9158,12 +9227,18 @@ public:
         claimed_ -= bytes;
     }
 
-    /// Counts `bytes` and gives 0 if they fit; otherwise gives how much is missing.
-    [[nodiscard]] std::size_t try_add(account to, std::size_t bytes, bool has_claim) {
+    /// How much must be released before a thread that has claimed `bytes` can count them.
+    [[nodiscard]] std::size_t missing(std::size_t bytes) const {
         const std::lock_guard locked{lock_};
-        const std::size_t missing = minus_or_zero(held_ + charged_ + bytes + (has_claim ? 0 : claimed_), limit_);
-        if (missing == 0) (to == account::chunks ? held_ : charged_) += bytes;
-        return missing;
+        return minus_or_zero(held_ + charged_ + bytes, limit_);
+    }
+
+    /// Counts `bytes` if they fit.
+    [[nodiscard]] bool try_add(account to, std::size_t bytes, bool has_claim) {
+        const std::lock_guard locked{lock_};
+        if (held_ + charged_ + bytes + (has_claim ? 0 : claimed_) > limit_) return false;
+        (to == account::chunks ? held_ : charged_) += bytes;
+        return true;
     }
     void remove(account from, std::size_t bytes) {
         const std::lock_guard locked{lock_};
@@ -9290,13 +9365,14 @@ public:
     void resume(opaque stream) {
         const std::lock_guard locked{lock_};
         stream_ = stream;
-        suspended_ = awaits_device_ = false;
+        suspended_ = false;
     }
     /// Without a fence, only a wait for the whole device can order the stream's work.
     void suspend(std::optional<fence> last) noexcept {
         const std::lock_guard locked{lock_};
         last_ = std::move(last);
         suspended_ = true;
+        ++suspensions_;
     }
 
     /// A fence behind the work so far. If the program is capturing the stream, the fence becomes part of that capture.
@@ -9327,26 +9403,33 @@ public:
         return !suspended_ && runtime_.is_capturing(stream_);
     }
 
+    [[nodiscard]] std::optional<std::pair<opaque, std::uint64_t>> program_capture() {
+        const std::lock_guard locked{lock_};
+        const std::optional<std::uint64_t> id = suspended_ ? std::nullopt : runtime_.capture_id(stream_);
+        return id ? std::optional{std::pair{stream_, *id}} : std::nullopt;
+    }
+
     /// Does nothing during a capture, or without a stream.
     void fill(void* to, std::byte value, std::size_t bytes) {
         const std::lock_guard locked{lock_};
         if (!suspended_ && !runtime_.is_capturing(stream_)) runtime_.fill(to, value, bytes, stream_);
     }
 
-    /// Whether it was suspended without a fence. One thread at a time may say that a wait for the device `follows`.
-    [[nodiscard]] bool needs_device_wait(bool follows) {
+    /// The number of the suspension if that has no fence, or 0. Give it to `after_device_wait`.
+    [[nodiscard]] std::size_t unfenced_suspension() {
         const std::lock_guard locked{lock_};
-        if (follows) awaits_device_ = suspended_ && !last_;
-        return suspended_ && !last_;
+        return suspended_ && !last_ ? suspensions_ : 0;
     }
-    void after_device_wait() {
+    void after_device_wait(std::size_t suspension) {
         const std::lock_guard locked{lock_};
-        if (awaits_device_) last_ = fence{};
+        if (suspension == suspensions_) last_ = fence{};
     }
 
-    /// No other thread may be using the stream. After a failure it can be called again.
+    /// No other thread may be using the stream, and nobody else may have a fence. It can be called again after a
+    /// failure.
     void destroy_events() {
-        for (; !events_.empty(); events_.pop_back()) runtime_.destroy_event(*events_.back());
+        last_ = fence{};
+        for (; !unused_events_.empty(); unused_events_.pop_back()) runtime_.destroy_event(unused_events_.back());
     }
 
 private:
@@ -9366,26 +9449,40 @@ private:
         return event;
     }
 
-    /// Fences are mostly dropped in the order of their making, so the search goes on from where it last ended.
     [[nodiscard]] fence unused_event() {
-        for (std::size_t tried = 0; tried < events_.size(); ++tried) {
-            next_event_ = (next_event_ + 1) % events_.size();
-            if (events_[next_event_].use_count() == 1) return events_[next_event_];
+        struct lent_event {
+            explicit lent_event(ordered_stream& its_owner) : owner{its_owner}, event{owner.take_event()} {}
+            ~lent_event() {
+                const std::lock_guard locked{owner.events_lock_};
+                owner.unused_events_.push_back(event);
+            }
+            ordered_stream& owner;
+            const opaque event;
+        };
+        const auto lent = std::make_shared<lent_event>(*this);
+        return {lent, &lent->event};
+    }
+    [[nodiscard]] opaque take_event() {
+        std::unique_lock locked{events_lock_};
+        if (!unused_events_.empty()) {
+            const opaque event = unused_events_.back();
+            unused_events_.pop_back();
+            return event;
         }
-        if (events_.size() == events_.capacity()) events_.reserve(2 * events_.size() + 4);
-        const auto made = std::make_shared<opaque>();
-        *made = runtime_.create_event();
-        return events_.emplace_back(made);
+        if (++events_made_ > unused_events_.capacity()) unused_events_.reserve(2 * events_made_);
+        locked.unlock();
+        return runtime_.create_event();
     }
 
     const any_backend& runtime_;
-    std::mutex lock_; ///< no free takes it
+    std::mutex lock_; ///< only the frees of the lane's own thread take it
     opaque stream_{};
     bool suspended_ = true;
-    bool awaits_device_ = false;
+    std::size_t suspensions_ = 0;
+    spin_lock events_lock_;
+    std::vector<opaque> unused_events_; ///< with room for all that were made
+    std::size_t events_made_ = 0;
     std::optional<fence> last_ = fence{};
-    std::vector<fence> events_;
-    std::size_t next_event_ = 0;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -9393,6 +9490,101 @@ private:
 
 #ifndef AFFINITY_DETAIL_MEMORY_POOL_ARENA_HPP
 #define AFFINITY_DETAIL_MEMORY_POOL_ARENA_HPP
+
+#ifndef AFFINITY_DETAIL_MEMORY_CHUNK_RULE_HPP
+#define AFFINITY_DETAIL_MEMORY_CHUNK_RULE_HPP
+
+#include <algorithm>
+
+// Which chunks a block may lie in. The driver can join the chunks that it gets back and a heap cannot, so a block must
+// not pin a chunk that is much larger than itself, unless the budget can spare the difference for as long as it lives.
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The size of a request's block. No budget can hold the largest.
+[[nodiscard]] constexpr std::size_t block_size(std::size_t bytes) {
+    return round_up(std::min(bytes, largest_size + 1), block_alignment);
+}
+
+/// The largest chunk that blocks share.
+[[nodiscard]] constexpr std::size_t medium_chunk_for(std::size_t budget) {
+    return std::clamp(round_down(budget / 256, small_chunk), 2 * small_chunk, 32 * mib);
+}
+
+/// A shared chunk is no larger than what its arena has `in_use`, so that many lanes with few blocks waste little.
+[[nodiscard]] constexpr std::size_t new_chunk_for(std::size_t size, std::size_t in_use, std::size_t medium_chunk) {
+    if (size <= small_block || size > medium_chunk / 2 || in_use <= size) return round_up(size, small_chunk);
+    return std::min(round_up(in_use, small_chunk), medium_chunk);
+}
+
+/// The largest chunk that a block may pin, if `slack` bytes can be spared.
+[[nodiscard]] constexpr std::size_t largest_chunk_for(std::size_t size, std::size_t slack, std::size_t medium_chunk) {
+    if (size <= small_block) return small_chunk;
+    return std::max(round_up(size + size / 32 + std::min(slack, 15 * size), small_chunk), medium_chunk);
+}
+
+/// The use of a budget, or of one arena's part of it.
+struct memory_load {
+    std::size_t budget = 0;
+    std::size_t peak = 0;  ///< of the recent use
+    std::size_t waste = 0; ///< the free space in chunks that are in use
+};
+
+/// What can be spared for a block. It grows with the square of what the peak leaves, since a tight budget can least
+/// afford waste. `unused` is the part of the peak that is not in use whenever such a block lives.
+[[nodiscard]] constexpr std::size_t slack_of(const memory_load& load, std::size_t unused) {
+    const auto spare = static_cast<double>(minus_or_zero(load.budget, load.peak));
+    const auto affordable = static_cast<std::size_t>(spare * spare / static_cast<double>(load.budget + 1));
+    return std::min(minus_or_zero((affordable + unused) / 4, load.waste), load.budget / 4);
+}
+
+/// How high one arena's use has risen while blocks of each size pinned their chunks. It remembers few sizes, and
+/// counts use in steps of 1/32 of the budget.
+class size_history {
+public:
+    void restart(std::size_t budget) {
+        sizes_ = {};
+        step_ = budget / reached_at_.size() + 1;
+    }
+
+    void note_use(std::size_t bytes) {
+        std::fill_n(reached_at_.begin(), std::min(bytes / step_ + 1, reached_at_.size()), clock_);
+    }
+    void note_pinned(chunk& pinned, std::size_t size) {
+        pinned.pinned_by = size;
+        pinned.pinned_at = ++clock_;
+    }
+    void note_emptied(const chunk& emptied) {
+        entry& known = sizes_[slot_of(emptied.pinned_by)];
+        if (known.size != emptied.pinned_by) known = {emptied.pinned_by};
+        while (known.steps < reached_at_.size() && reached_at_[known.steps] >= emptied.pinned_at) ++known.steps;
+        known.lives += known.lives < trusted_lives ? 1 : 0;
+    }
+
+    /// The most that has been in use during the life of a block of this size; unbounded unless the size repeats.
+    [[nodiscard]] std::size_t highest_use(std::size_t size) const {
+        const entry& known = sizes_[slot_of(size)];
+        return known.size == size && known.lives == trusted_lives ? known.steps * step_ : largest_size;
+    }
+
+private:
+    static constexpr unsigned trusted_lives = 8;
+
+    struct entry {
+        std::size_t size = 0;
+        unsigned lives = 0;
+        unsigned steps = 0;
+    };
+
+    [[nodiscard]] static std::size_t slot_of(std::size_t size) { return size * 0x9E3779B97F4A7C15 >> 56U; }
+
+    std::size_t step_ = 1;
+    std::size_t clock_ = 0;
+    std::array<std::size_t, 32> reached_at_{}; ///< when the use last reached each step
+    std::array<entry, 256> sizes_{};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/memory/chunk_rule.hpp */
 
 #include <map>
 #include <utility>
@@ -9413,13 +9605,6 @@ public:
     void for_each(Visit visit) const {
         for (block* next = first_; next != nullptr; next = next->next) visit(next);
     }
-    /// Unlinks the first of the `most` newest blocks that is `wanted`, if any.
-    template <class Wanted>
-    [[nodiscard]] block* extract(std::size_t most, Wanted wanted) {
-        for (block** link = &first_; *link != nullptr && most-- > 0; link = &(*link)->next)
-            if (wanted(*link)) return std::exchange(*link, (*link)->next);
-        return nullptr;
-    }
 
 private:
     block* first_ = nullptr;
@@ -9430,66 +9615,117 @@ struct pool_arena : arena {
     pool_arena(memory_kind its_kind, free_queue* its_lane) : kind{its_kind}, lane{its_lane} {}
 
     /// Whether the lane's stream may still be working on the free blocks. In other arenas nothing is.
-    [[nodiscard]] bool is_stream_ordered() const { return lane != nullptr && kind == memory_kind::device; }
+    [[nodiscard]] bool is_stream_ordered() const { return lane != nullptr && kind == memory_kind::device && !is_idle; }
 
     [[nodiscard]] std::size_t bytes_in_use() {
         const std::lock_guard locked{lock};
         return live + waiting;
     }
 
+    /// A block that the rule allows, by what the arena knows by itself. Null while the arena is stopped.
     [[nodiscard]] block* take_by_rule(std::size_t size) {
         const std::lock_guard locked{lock};
-        block* found = fit(size);
-        return found != nullptr ? blocks.take(found, size) : nullptr;
+        if (is_stopped) return nullptr;
+        block* found = blocks.best_fit(size, largest_chunk_for(size, 0, medium_chunk));
+        if (found == nullptr && own_budget > 0) {
+            note_peak();
+            const memory_load load{own_budget, std::max(recent_peak(), live + size), waste()};
+            found = blocks.best_fit(size, largest_chunk_for(size, slack_of(load, unused_with(size)), medium_chunk));
+        }
+        return found != nullptr ? take(found, size) : nullptr;
     }
     [[nodiscard]] block* take_hole(std::size_t size, std::size_t largest_chunk) {
         const std::lock_guard locked{lock};
         block* found = blocks.best_fit(size, largest_chunk);
-        return found != nullptr ? blocks.take(found, size) : nullptr;
+        return found != nullptr ? take(found, size) : nullptr;
     }
-    /// All of the smallest empty chunk that is large enough.
+    /// The size of the smallest empty chunk that is large enough, or 0.
+    [[nodiscard]] std::size_t smallest_empty_chunk(std::size_t size, std::size_t largest_chunk) {
+        const std::lock_guard locked{lock};
+        const block* found = find_empty_chunk(size, largest_chunk);
+        return found != nullptr ? found->size : 0;
+    }
+    /// All of that chunk.
     [[nodiscard]] block* take_empty_chunk(std::size_t size, std::size_t largest_chunk) {
         const std::lock_guard locked{lock};
-        const chunk* best = nullptr;
-        for (const chunk* each : blocks.chunks())
-            if (each->size >= size && each->size <= (best != nullptr ? best->size - 1 : largest_chunk) &&
-                each->is_empty())
-                best = each;
-        return best != nullptr ? blocks.take(best->first, best->size) : nullptr;
+        block* found = find_empty_chunk(size, largest_chunk);
+        return found != nullptr ? blocks.take(found, found->size) : nullptr;
     }
-    /// Adds empty chunks to `taken`, oldest first, until they amount to `bytes`.
+    /// Adds empty chunks to `taken` until they amount to `bytes`: as few as it can, and with little to spare.
     void take_empty_chunks(std::size_t bytes, block_list& taken) {
         const std::lock_guard locked{lock};
-        for (const chunk* each : blocks.chunks()) {
-            if (bytes == 0) return;
-            if (!each->is_empty()) continue;
-            taken.push(blocks.take(each->first, each->size));
-            bytes = minus_or_zero(bytes, each->size);
+        while (bytes > 0 && blocks.empty_bytes() > 0) {
+            block* found = blocks.best_fit(std::clamp(bytes, small_chunk, largest_size), largest_size, true);
+            if (found == nullptr) found = blocks.large_empty_chunk();
+            taken.push(blocks.take(found, found->size));
+            bytes = minus_or_zero(bytes, found->size);
         }
     }
 
-    /// Needs the lock. Lets `change` alter who has the block, keeps the totals, and frees it once nobody has.
+    // The rest need the lock.
+
+    /// Withholds the first `size` of a free block, for the program.
+    [[nodiscard]] block* take(block* found, std::size_t size) {
+        if (found->fills_chunk() && found->size > medium_chunk) {
+            note_peak();
+            history.note_pinned(*found->source, size);
+        }
+        return blocks.take(found, size);
+    }
+    /// Lets `change` alter who has the block, keeps the totals, and frees it once nobody has.
     template <class Change>
     void update(block* changed, Change change) {
-        count(*changed, 0 - changed->size);
+        count(*changed, -1);
         change();
-        count(*changed, changed->size);
-        if (changed->is == block::state::withheld && changed->graphs == 0 && changed->events == 0) blocks.free(changed);
+        count(*changed, 1);
+        if (changed->is != block::state::withheld || changed->graphs > 0 || changed->events > 0) return;
+        const block* freed = blocks.free(changed);
+        if (!freed->fills_chunk() || freed->size <= medium_chunk || freed->source->pinned_by == 0) return;
+        note_peak();
+        history.note_emptied(*freed->source);
+        freed->source->pinned_by = 0;
     }
 
+    /// Passes the fast path's `peak` on.
+    void note_peak() {
+        history.note_use(peak);
+        unmeasured_peak = std::max(unmeasured_peak, peak);
+        peaks[0] = std::max(peaks[0], std::exchange(peak, live));
+    }
+    [[nodiscard]] std::size_t recent_peak() const { return std::max(peaks[0], peaks[1]); }
+    /// How far the arena stays below its peak while blocks of this size live.
+    [[nodiscard]] std::size_t unused_with(std::size_t size) const {
+        return minus_or_zero(recent_peak(), std::max(history.highest_use(size), live + size));
+    }
+    [[nodiscard]] std::size_t waste() const { return minus_or_zero(held, blocks.empty_bytes() + live + waiting); }
+
     const memory_kind kind;
-    free_queue* const lane;     ///< null for the shared arena
-    pool_arena* next = nullptr; ///< in the pool's list
-    std::size_t held = 0;       ///< in its chunks
-    std::size_t waiting = 0;    ///< in freed blocks that wait for an event
-    std::size_t in_graphs = 0;  ///< the part of `live` that graphs own
-    std::uint64_t freed_by = 0; ///< has the `free_queue::bit` of each lane that has deferred one of its blocks
+    free_queue* const lane;         ///< null for the shared arena
+    pool_arena* next = nullptr;     ///< in the pool's list
+    bool is_stopped = false;        ///< a last try is running, so allocations wait and frees are deferred
+    bool is_idle = false;           ///< that try has waited for the device, so no free block needs a fence
+    std::size_t held = 0;           ///< in its chunks
+    std::size_t waiting = 0;        ///< in freed blocks that wait for an event
+    std::size_t waiting_blocks = 0; ///< their number
+    std::size_t in_graphs = 0;      ///< the part of `live` that graphs own
+    std::uint64_t freed_by = 0;     ///< has the `free_queue::bit` of each lane that has deferred one of its blocks
     std::map<const block*, std::string> labels; ///< an entry holds while its block is `labelled`
 
+    std::size_t own_budget = 0;         ///< its peak and its part of what the pool's peak leaves; 0 while there is room
+    std::size_t unmeasured_peak = 0;    ///< of `live`, since the pool last looked
+    std::array<std::size_t, 2> peaks{}; ///< of `live`, in the pool's present period and in the last
+    size_history history;
+
 private:
-    void count(const block& counted, std::size_t bytes) {
+    [[nodiscard]] block* find_empty_chunk(std::size_t size, std::size_t largest_chunk) const {
+        return blocks.empty_bytes() < size ? nullptr
+                                           : blocks.best_fit(round_up(size, small_chunk), largest_chunk, true);
+    }
+    void count(const block& counted, std::ptrdiff_t sign) {
+        const std::size_t bytes = static_cast<std::size_t>(sign) * counted.size;
         const bool is_live = counted.is != block::state::withheld || counted.graphs > 0;
         if (is_live || counted.events > 0) (is_live ? live : waiting) += bytes;
+        if (!is_live && counted.events > 0) waiting_blocks += static_cast<std::size_t>(sign);
         if (counted.graphs > 0) in_graphs += bytes;
     }
 };
@@ -9524,6 +9760,7 @@ private:
 #endif /* affinity/memory/pool_arena.hpp */
 
 #include <list>
+#include <set>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -9531,12 +9768,12 @@ namespace AFFINITY_NAMESPACE::detail {
 struct free_batch {
     std::optional<fence> passed{}; ///< nothing until it is recorded
     block_list freed{};
-    std::vector<block*> allocated{}; ///< a graph's, which the program may still have
+    std::set<block*> of_graph{}; ///< the program may still have some of these
 
     void release() {
         const auto release_one = [](block* each) { update_block(each, [&] { --each->events; }); };
         while (!freed.empty()) release_one(freed.pop());
-        for (block* each : std::exchange(allocated, {})) release_one(each);
+        for (block* each : std::exchange(of_graph, {})) release_one(each);
     }
 };
 
@@ -9549,181 +9786,208 @@ public:
 
     [[nodiscard]] bool is_empty() {
         const std::lock_guard locked{lock};
-        return deferred.empty() && batches_.empty();
+        return deferred.empty() && unfenced_.empty() && fenced_.empty();
     }
+    /// Takes batches that all have their fence, or that all lack it.
     void append(std::list<free_batch>& batches) noexcept {
+        if (batches.empty()) return;
         const std::lock_guard locked{lock};
-        batches_.splice(batches_.end(), batches);
+        std::list<free_batch>& queue = batches.front().passed ? fenced_ : unfenced_;
+        queue.splice(queue.end(), batches);
+    }
+    [[nodiscard]] std::list<free_batch> take_unfenced() {
+        const std::lock_guard locked{lock};
+        if (!deferred.empty()) std::swap(unfenced_.emplace_back().freed, deferred);
+        return std::exchange(unfenced_, {});
     }
 
-    /// Frees the blocks whose work has ended, or waits and frees all. False if a capture keeps some from being ordered.
+    /// Frees the blocks whose work has ended, or waits and frees all.
     /// `before_fence` sees each block that is about to get its fence. Call with the thread on the device.
     template <class BeforeFence = void (*)(block*)>
-    bool collect(
+    void collect(
         bool wait, BeforeFence before_fence = [](block*) {}) {
-        std::list<free_batch> taken = take_all();
+        add_fences(before_fence);
+        std::unique_lock locked{lock};
+        std::list<free_batch> taken = std::exchange(fenced_, {});
+        locked.unlock();
         const finally keep_rest{[&] {
-            const std::lock_guard locked{lock};
-            batches_.splice(batches_.begin(), taken);
+            locked.lock();
+            fenced_.splice(fenced_.begin(), taken);
         }};
-        for (free_batch& batch : taken) {
-            if (batch.passed) continue;
-            batch.freed.for_each(before_fence);
-            batch.passed = order.mark();
-        }
         for (; !taken.empty(); taken.pop_front()) {
-            free_batch& oldest = taken.front();
-            if (!oldest.passed) return false;
-            if (const fence& event = *oldest.passed) {
+            if (const fence& event = *taken.front().passed) {
                 if (wait) runtime_.synchronize_event(*event);
                 if (!wait && !runtime_.is_done(*event)) break;
             }
-            oldest.release();
+            taken.front().release();
         }
-        return true;
+    }
+
+    /// For the end of the device, when nothing runs. It can be called again after a failure.
+    void destroy_events() {
+        fenced_.clear();
+        order.destroy_events();
     }
 
     ordered_stream order;
     const std::uint64_t bit;
-    spin_lock lock; ///< for the two lists, and taken before an arena's
+    spin_lock lock; ///< for the lists, and taken before an arena's
     block_list deferred;
-    block_list* captured = nullptr; ///< where frees go during `lane::capture`
 
 private:
-    [[nodiscard]] std::list<free_batch> take_all() {
-        const std::lock_guard locked{lock};
-        if (!deferred.empty()) std::swap(batches_.emplace_back().freed, deferred);
-        return std::exchange(batches_, {});
+    template <class BeforeFence>
+    void add_fences(BeforeFence before_fence) {
+        std::list<free_batch> taken = take_unfenced();
+        if (taken.empty()) return;
+        const finally requeue{[&] { append(taken); }};
+        for (free_batch& batch : taken) batch.freed.for_each(before_fence);
+        const std::optional<fence> passed = order.mark();
+        for (free_batch& batch : taken) batch.passed = passed;
     }
 
     const any_backend& runtime_;
-    std::list<free_batch> batches_;
+    std::list<free_batch> unfenced_;
+    std::list<free_batch> fenced_; ///< oldest first
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/memory/free_queue.hpp */
-
-#ifndef AFFINITY_DETAIL_MEMORY_RULE_TRACKER_HPP
-#define AFFINITY_DETAIL_MEMORY_RULE_TRACKER_HPP
-
-#include <algorithm>
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// Chooses the `chunk_rule`. It starts strict, which packs best. A program whose sizes vary then keeps taking new
-/// chunks although its peak stays put, so the rule loosens with those chunks: later, and less, the fuller the budget.
-/// The constants were fitted to the traces in tests/benchmarks/traces.
-class rule_tracker {
-public:
-    void count_new_chunk(std::size_t bytes) { taken_ += bytes; }
-    void restart() { taken_ = 0; }
-
-    [[nodiscard]] chunk_rule next(std::size_t budget, std::size_t peak) {
-        peak = std::min(peak, budget);
-        if (peak > settled_peak_ + settled_peak_ / 4) {
-            settled_peak_ = peak;
-            restart();
-        }
-        const double fill = static_cast<double>(peak) / static_cast<double>(std::max<std::size_t>(budget, 1));
-        const auto tolerated = static_cast<std::size_t>(6 * fill * static_cast<double>(peak));
-        return {.medium_chunk = std::clamp(round_down(budget / 128, small_chunk), 2 * small_chunk, 32 * mib),
-                .slack = std::min(minus_or_zero(taken_, tolerated), budget - peak) / 4};
-    }
-
-private:
-    std::size_t settled_peak_ = 0;
-    std::size_t taken_ = 0; ///< in new chunks, since the peak last rose by a quarter
-};
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/memory/rule_tracker.hpp */
-
-#include <shared_mutex>
 
 namespace AFFINITY_NAMESPACE::detail {
 
 /// Why a request failed, other than for the budget.
 struct refusal {
     bool by_driver = false;
-    bool by_capture = false; ///< memory could not be taken back from a stream that is being captured
+    bool by_capture = false; ///< memory could not be taken back while a stream is being captured
 };
 
 /// Device or pinned memory under one budget: the slow path behind the arenas. Each chunk belongs to one arena: a
-/// lane's, or the shared one, which has the context's own blocks and the reservation.
-///
-/// Members that may call the driver need the thread on the device. They share a `gate`, which a request that has failed
-/// takes alone for a last try, so that no memory is on its way between arenas. No free takes the gate.
+/// lane's, or the shared one, which has the context's own blocks, the graphs' and the reservation.
+/// Members that may call the driver need the thread on the device, and inside its `pool_gate`.
 class pool {
     using account = pool_budget::account;
-    static constexpr std::uint64_t all_lanes = ~std::uint64_t{0};
 
 public:
-    pool(const any_backend& runtime, memory_kind kind, std::shared_mutex& gate)
-        : shared{kind, nullptr}, source{runtime, kind}, runtime_{runtime}, gate_{gate} {}
+    static constexpr std::uint64_t all_lanes = ~std::uint64_t{0};
+    /// Each takes host memory, so this many are not left waiting.
+    static constexpr std::size_t many_waiting_blocks = 4096;
+
+    pool(const any_backend& runtime, memory_kind kind)
+        : shared{kind, nullptr}, source{runtime, kind}, runtime_{runtime} {}
 
     /// The arena must live as long as the pool.
     void add(pool_arena& added) {
         const std::lock_guard locked{lock_};
-        added.rule = rule_;
+        restart_rule(added);
         added.next = lanes_;
         lanes_ = &added;
+        ++lane_count_;
     }
 
     void set_limit(std::size_t bytes) {
         budget_.set_limit(bytes);
-        update_rule();
+        restart_rule();
     }
 
-    /// A withheld block that is ready for work on the stream of `home`, which has none that the rule allows; or null.
-    [[nodiscard]] block* take(pool_arena& home, std::size_t size, refusal& why) {
-        return with_last_try([&] { return find(home, size, why = {}); });
+    /// A withheld block that is ready for work on the stream of `home`, or null. This is the one order in which memory
+    /// is looked for. Only a `last_try` may break the rule.
+    [[nodiscard]] block* take(pool_arena& home, std::size_t size, bool last_try, refusal& why) {
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
+        const std::size_t near = largest_chunk_for(size, 0, medium);
+        if (const std::uint64_t lanes = lanes_worth_collecting(home)) collect(lanes, false);
+        if (block* found = home.take_hole(size, near)) return found;
+        if (block* found = borrow_chunk(shared, home, size, near)) return found;
+        const std::size_t wanted = new_chunk_for(size, home.bytes_in_use(), medium);
+        if (block* found = grow(home, size, wanted, false, why)) return found;
+
+        // The budget is short, so other lanes must give, and the host may have to wait.
+        std::size_t limit = largest_chunk_for(size, share_slack(home, size), medium);
+        for (const bool wait : {false, true}) {
+            collect(all_lanes, wait);
+            if (block* found = borrow(home, size, near)) return found;
+            if (block* found = limit > near ? borrow(home, size, limit) : nullptr) return found;
+        }
+        const std::size_t bytes = std::min(wanted, possible_room(true));
+        if (block* found = bytes >= size ? grow(home, size, bytes, true, why) : nullptr)
+            return counted_as_turnover(found);
+        if (why.by_driver) {
+            for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
+            if (block* found = grow(home, size, size, true, why)) return found;
+        }
+
+        // No chunk can be made, so the smallest chunk with a hole is pinned.
+        for (const std::size_t held = budget_.statistics().held; last_try && limit < held;)
+            if (block* found = borrow(home, size, limit *= 2)) return found;
+        return nullptr;
     }
 
-    [[nodiscard]] bool charge(std::size_t size, refusal& why) {
-        update_rule(); // the peak so far goes with the old charges
-        return with_last_try([&] {
-            if (make_room(account::charges, size, false, why = {})) return true;
-            collect(all_lanes, true, why);
-            return make_room(account::charges, size, true, why);
-        });
+    [[nodiscard]] bool charge(std::size_t size) {
+        before_charges_change();
+        if (make_room(account::charges, size, nullptr)) return true;
+        collect(all_lanes, true);
+        return make_room(account::charges, size, &shared);
     }
     void refund(std::size_t size) {
-        update_rule();
+        static_cast<void>(statistics()); // the peak so far goes with the old charges
         budget_.remove(account::charges, size);
-        if (!reserving_) return;
-        const std::shared_lock working{gate_};
-        attempt([&] { fill_reservation(); });
     }
 
-    /// From now on, all that the budget allows is kept taken from the driver. False where the driver refuses.
-    [[nodiscard]] bool reserve() {
-        const std::shared_lock working{gate_};
-        reserving_ = true;
-        return fill_reservation();
+    /// From now on, `fill_reservation` takes all that the budget allows from the driver.
+    void set_reserving(bool on) { reserving_ = on; }
+    [[nodiscard]] bool is_reserving() const { return reserving_; }
+    /// Fills the room with empty chunks: a few of the two shared sizes, and the rest in pieces that can be given back
+    /// one at a time. False where the driver refuses.
+    bool fill_reservation() {
+        if (!reserving_ || budget_.room() < block_alignment) return true;
+        constexpr std::size_t of_each_size = 16;
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
+        const std::size_t large = std::max(round_up(budget_.statistics().budget / 32, small_chunk), medium);
+        std::size_t smalls = empty_shared_chunks(small_chunk);
+        std::size_t mediums = empty_shared_chunks(medium);
+        for (std::size_t room = 0; (room = round_down(budget_.room(), block_alignment)) > 0;) {
+            const std::size_t wanted = smalls++ < of_each_size    ? small_chunk
+                                       : mediums++ < of_each_size ? medium
+                                                                  : large;
+            const std::size_t bytes = std::min(wanted, room);
+            if (!budget_.try_add(account::chunks, bytes, false)) continue;
+            block* whole = new_chunk(shared, 0, bytes);
+            if (whole == nullptr) return false;
+            put_back(whole);
+        }
+        return true;
     }
-    void end_reservation() { reserving_ = false; }
 
     void trim() {
-        const std::shared_lock working{gate_};
-        refusal ignored;
-        collect(all_lanes, true, ignored);
-        for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size, ignored); });
-        const std::lock_guard locked{lock_};
-        tracker_.restart();
+        collect(all_lanes, true);
+        for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
+        restart_rule();
+    }
+    /// Gives back what the shared arena has in empty chunks beyond `kept`, unless that is a reservation.
+    void trim_shared(std::size_t kept) {
+        std::unique_lock locked{shared.lock};
+        const std::size_t excess = minus_or_zero(shared.blocks.empty_bytes(), kept);
+        locked.unlock();
+        if (!reserving_) release_empty_chunks(shared, excess);
     }
 
-    [[nodiscard]] std::size_t largest_block() {
-        const std::lock_guard alone{gate_};
-        refusal ignored;
-        collect(all_lanes, true, ignored);
-        std::size_t largest = possible_room(true);
+    /// Frees the blocks that `lanes` have deferred, as far as their work has ended or is waited for.
+    void collect(std::uint64_t lanes, bool wait) {
+        for (pool_arena* each = lanes_; each != nullptr; each = each->next)
+            if ((each->lane->bit & lanes) != 0) each->lane->collect(wait);
+    }
+
+    /// The largest block that could be had, if the driver would give `from_driver` more. A charge cannot use holes.
+    [[nodiscard]] std::size_t largest_block(std::size_t from_driver, bool in_holes) {
+        std::size_t hole = 0;
+        std::size_t chunk = std::min(budget_.room(), from_driver);
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard locked{each.lock};
-            each.blocks.for_each_block([&](const block& hole) {
-                if (hole.is == block::state::free) largest = std::max(largest, hole.size);
+            chunk += each.blocks.empty_bytes();
+            each.blocks.for_each_block([&](const block& next) {
+                if (in_holes && next.is == block::state::free) hole = std::max(hole, next.size);
             });
         });
-        return largest;
+        return std::max(hole, round_down(chunk, block_alignment));
     }
 
     [[nodiscard]] memory_statistics statistics() {
@@ -9740,69 +10004,32 @@ public:
     chunk_source source;
 
 private:
-    /// The one order in which memory is looked for.
-    [[nodiscard]] block* find(pool_arena& home, std::size_t size, refusal& why) {
-        if (const std::uint64_t lanes = lanes_worth_collecting(home)) {
-            collect(lanes, false, why);
-            if (block* found = home.take_by_rule(size)) return found;
-        }
-        const chunk_rule rule = update_rule(size);
-        std::size_t limit = rule.largest_chunk(size);
-        if (block* found = home.take_hole(size, limit)) return found;
-        if (block* found = borrow_chunk(shared, home, size, limit, why)) return counted_as_new(found);
-        const std::size_t wanted = rule.new_chunk(size, home.bytes_in_use());
-        if (block* found = grow(home, size, wanted, false, why)) return found;
-
-        // The budget is short, so other lanes must give, and the host may have to wait.
-        for (const bool wait : {false, true}) {
-            collect(all_lanes, wait, why);
-            if (block* found = borrow(home, size, limit, why)) return found;
-        }
-        const std::size_t bytes = std::min(wanted, possible_room(true));
-        if (block* found = bytes >= size ? grow(home, size, bytes, true, why) : nullptr) return found;
-        if (why.by_driver) {
-            for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size, why); });
-            if (block* found = grow(home, size, size, true, why)) return found;
-        }
-        // No chunk can be made, so the rule gives way: the smallest chunk with a hole is pinned.
-        for (const std::size_t held = budget_.statistics().held; limit < held;)
-            if (block* found = borrow(home, size, limit *= 2, why)) return found;
-        return nullptr;
-    }
-
-    template <class Step>
-    [[nodiscard]] auto with_last_try(Step step) -> decltype(step()) {
-        const auto run = [&] {
-            const finally refill{[&] { attempt([&] { fill_reservation(); }); }};
-            return step();
-        };
-        if (const std::shared_lock working{gate_}; const auto result = run()) return result;
-        const std::lock_guard alone{gate_};
-        return run();
-    }
-
-    /// Each collection costs an event, so it is put off until a quarter of the arena waits.
+    /// Each collection costs an event, so it is put off until a quarter of the arena waits, or very many blocks.
     [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& home) {
         const std::lock_guard locked{home.lock};
-        return home.waiting > 0 && home.waiting >= home.held / 4 ? home.freed_by : 0;
-    }
-    void collect(std::uint64_t lanes, bool wait, refusal& why) {
-        for (pool_arena* each = lanes_; each != nullptr; each = each->next)
-            if ((each->lane->bit & lanes) != 0 && !each->lane->collect(wait)) why.by_capture = true;
+        return (home.waiting > 0 && home.waiting >= home.held / 4) || home.waiting_blocks >= many_waiting_blocks
+                   ? home.freed_by
+                   : 0;
     }
 
     /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `home`, and a hole is only lent.
-    [[nodiscard]] block* borrow(pool_arena& home, std::size_t size, std::size_t limit, refusal& why) {
+    [[nodiscard]] block* borrow(pool_arena& home, std::size_t size, std::size_t limit) {
+        pool_arena* best = &home;
+        for_each_arena([&](pool_arena& each) {
+            const std::size_t offered = each.smallest_empty_chunk(size, limit);
+            if (offered == 0) return;
+            if (offered < limit || best == &home) best = &each;
+            limit = offered;
+        });
         if (block* found = home.take_hole(size, limit)) return found;
+        if (block* found = borrow_chunk(*best, home, size, limit)) return found;
         for (pool_arena* lender = &shared; lender != nullptr; lender = after(*lender))
-            if (block* found = borrow_chunk(*lender, home, size, limit, why)) return found;
-        for (pool_arena* lender = &shared; lender != nullptr; lender = after(*lender))
-            if (block* found = ordered(lender->take_hole(size, limit), home, why)) return found;
+            if (block* found = ordered(lender->take_hole(size, limit), home)) return found;
         return nullptr;
     }
-    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& home, std::size_t size, std::size_t limit,
-                                      refusal& why) {
-        block* whole = &lender != &home ? ordered(lender.take_empty_chunk(size, limit), home, why) : nullptr;
+    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& home, std::size_t size, std::size_t limit) {
+        if (&lender == &home) return nullptr;
+        block* whole = ordered(lender.take_empty_chunk(size, limit), home);
         if (whole == nullptr) return nullptr;
         chunk& moved = *whole->source;
         const std::scoped_lock both{lender.lock, home.lock};
@@ -9815,22 +10042,21 @@ private:
         remove_chunk(lender, moved);
         source.set_owner(moved, home);
         add_chunk(home, moved);
-        return home.blocks.take(moved.first, size);
+        return home.take(moved.first, size);
     }
 
     /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
-    [[nodiscard]] block* ordered(block* taken, pool_arena& user, refusal& why) {
+    [[nodiscard]] block* ordered(block* taken, pool_arena& user) {
         if (taken == nullptr) return nullptr;
         const finally undo{[&] {
             if (taken != nullptr) put_back(taken);
         }};
-        return order_after(*taken->source->owner, user, why) ? std::exchange(taken, nullptr) : nullptr;
+        return order_after(*taken->source->owner, user) ? std::exchange(taken, nullptr) : nullptr;
     }
     /// The shared arena has no stream, so the host waits for it.
-    [[nodiscard]] bool order_after(pool_arena& lender, pool_arena& user, refusal& why) {
+    [[nodiscard]] bool order_after(pool_arena& lender, pool_arena& user) {
         if (&lender == &user || !lender.is_stream_ordered()) return true;
         const std::optional<fence> last = lender.lane->order.mark();
-        why.by_capture |= !last;
         if (last && *last != nullptr)
             user.lane != nullptr ? user.lane->order.wait_for(*last) : runtime_.synchronize_event(**last);
         return last.has_value();
@@ -9838,17 +10064,12 @@ private:
 
     /// The first `size` of a new chunk of `bytes`.
     [[nodiscard]] block* grow(pool_arena& home, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
-        if (!make_room(account::chunks, bytes, from_lanes, why)) return nullptr;
+        if (!make_room(account::chunks, bytes, from_lanes ? &home : nullptr)) return nullptr;
         block* taken = new_chunk(home, size, bytes);
         why.by_driver = taken == nullptr;
-        return taken != nullptr ? counted_as_new(taken) : nullptr;
-    }
-    [[nodiscard]] block* counted_as_new(block* taken) {
-        const std::lock_guard locked{lock_};
-        tracker_.count_new_chunk(taken->source->size);
         return taken;
     }
-    /// `bytes` are counted already.
+    /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
     [[nodiscard]] block* new_chunk(pool_arena& home, std::size_t size, std::size_t bytes) {
         chunk* made = nullptr;
         bool added = false;
@@ -9862,37 +10083,41 @@ private:
         const std::lock_guard locked{home.lock};
         add_chunk(home, *made);
         added = true;
-        return home.blocks.take(made->first, size);
+        return size > 0 ? home.take(made->first, size) : home.blocks.take(made->first, bytes);
     }
 
-    /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's, and then the lanes'.
-    [[nodiscard]] bool make_room(account use, std::size_t bytes, bool from_lanes, refusal& why) {
-        if (budget_.try_add(use, bytes, false) == 0) return true;
-        if (possible_room(from_lanes) < bytes) return false;
+    /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
+    /// `first_lane`, that arena's and then all the others'.
+    [[nodiscard]] bool make_room(account use, std::size_t bytes, pool_arena* first_lane) {
+        if (budget_.try_add(use, bytes, false)) return true;
+        if (possible_room(first_lane != nullptr) < bytes) return false;
         budget_.claim(bytes);
         const finally unclaim{[&] { budget_.drop_claim(bytes); }};
-        for (pool_arena* next = &shared;; next = from_lanes ? after(*next) : nullptr) {
-            const std::size_t missing = budget_.try_add(use, bytes, true);
-            if (missing == 0 || next == nullptr) return missing == 0;
-            release_empty_chunks(*next, missing, why);
-        }
+        const auto is_enough = [&](pool_arena& giver) {
+            release_empty_chunks(giver, budget_.missing(bytes));
+            return budget_.try_add(use, bytes, true);
+        };
+        if (is_enough(shared) || (first_lane != nullptr && is_enough(*first_lane))) return true;
+        for (pool_arena* next = lanes_; first_lane != nullptr && next != nullptr; next = next->next)
+            if (is_enough(*next)) return true;
+        return false;
     }
     /// The room that there would be without empty chunks.
     [[nodiscard]] std::size_t possible_room(bool from_lanes) {
         std::size_t bytes = budget_.room();
         for (pool_arena* next = &shared; next != nullptr; next = from_lanes ? after(*next) : nullptr) {
             const std::lock_guard locked{next->lock};
-            for (const chunk* each : next->blocks.chunks()) bytes += each->is_empty() ? each->size : 0;
+            bytes += next->blocks.empty_bytes();
         }
         return round_down(bytes, block_alignment);
     }
-    void release_empty_chunks(pool_arena& owner, std::size_t bytes, refusal& why) {
+    void release_empty_chunks(pool_arena& owner, std::size_t bytes) {
         block_list taken;
         const finally keep_rest{[&] {
             while (!taken.empty()) put_back(taken.pop());
         }};
         owner.take_empty_chunks(bytes, taken);
-        if (taken.empty() || !order_after(owner, shared, why)) return;
+        if (taken.empty() || !order_after(owner, shared)) return;
         while (!taken.empty()) {
             const auto released = source.release(*taken.newest()->source);
             chunk& gone = *taken.pop()->source;
@@ -9902,27 +10127,6 @@ private:
         }
     }
 
-    /// Fills the room with empty chunks: a few of the two shared sizes, and the rest in pieces that can be given back
-    /// one at a time.
-    bool fill_reservation() {
-        if (!reserving_ || budget_.room() < block_alignment) return true;
-        constexpr std::size_t of_each_size = 16;
-        const std::size_t medium = update_rule().medium_chunk;
-        const std::size_t large = std::max(round_up(budget_.statistics().budget / 32, small_chunk), medium);
-        std::size_t smalls = empty_shared_chunks(small_chunk);
-        std::size_t mediums = empty_shared_chunks(medium);
-        for (std::size_t room = 0; (room = round_down(budget_.room(), block_alignment)) > 0;) {
-            const std::size_t wanted = smalls++ < of_each_size    ? small_chunk
-                                       : mediums++ < of_each_size ? medium
-                                                                  : large;
-            const std::size_t bytes = std::min(wanted, room);
-            if (budget_.try_add(account::chunks, bytes, false) != 0) continue;
-            block* whole = new_chunk(shared, bytes, bytes);
-            if (whole == nullptr) return false;
-            put_back(whole);
-        }
-        return true;
-    }
     [[nodiscard]] std::size_t empty_shared_chunks(std::size_t size) {
         const std::lock_guard locked{shared.lock};
         std::size_t count = 0;
@@ -9933,27 +10137,80 @@ private:
     /// Needs `lock_`. Takes each arena's peak into the pool's.
     [[nodiscard]] memory_statistics measure() {
         memory_statistics now = budget_.statistics();
-        std::size_t peaks = 0;
+        std::size_t all_falls = 0; // of the arenas from their peaks, which need not have come at once
+        std::size_t largest_fall = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard locked{each.lock};
+            each.note_peak();
             now.live += each.live;
             now.graphs += each.in_graphs;
-            peaks += std::exchange(each.peak, each.live);
+            const std::size_t fall = minus_or_zero(std::exchange(each.unmeasured_peak, 0), each.live);
+            all_falls += fall;
+            largest_fall = std::max(largest_fall, fall);
         });
         now.live = std::min(now.live, now.held); // other threads go on meanwhile
         now.chunks = source.count();
-        now.peak_in_use = peak_in_use_ = std::max(peak_in_use_, std::min(peaks + now.charged, now.budget));
+        peaks_[0] = std::max(peaks_[0], now.live + largest_fall);
+        now.peak_in_use = peak_in_use_ =
+            std::max(peak_in_use_, std::min(now.live + all_falls + now.charged, now.budget));
         return now;
     }
-    chunk_rule update_rule(std::size_t requested = 0) {
+    /// The peak so far goes with the old charges. With many lanes it is only a bound, and not worth a visit to each.
+    void before_charges_change() {
+        constexpr std::size_t few_lanes = 64;
+        const std::lock_guard locked{lock_};
+        if (lane_count_ > few_lanes && !is_short_) return;
+        static_cast<void>(measure());
+        if (std::exchange(is_short_, false))
+            for_each_arena([](pool_arena& each) {
+                const std::lock_guard own{each.lock};
+                each.own_budget = 0;
+            });
+    }
+
+    /// The slack for a block of `home`. Each arena gets its part of the budget too, and needs no shared lock for that.
+    [[nodiscard]] std::size_t share_slack(pool_arena& home, std::size_t size) {
         const std::lock_guard locked{lock_};
         const memory_statistics now = measure();
-        rule_ = tracker_.next(now.budget, std::max(now.peak_in_use, now.live + now.charged + requested));
+        memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
+        const std::size_t spare = minus_or_zero(load.budget, load.peak);
+        std::size_t unused = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard own{each.lock};
-            each.rule = rule_;
+            load.waste += each.waste();
+            each.own_budget =
+                each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
+            if (&each == &home) unused = each.unused_with(size);
         });
-        return rule_;
+        is_short_ = true;
+        return slack_of(load, unused);
+    }
+    /// A peak is *recent* for two periods. A period ends when the driver has replaced the budget twice.
+    [[nodiscard]] block* counted_as_turnover(block* taken) {
+        const std::lock_guard locked{lock_};
+        if ((turnover_ += taken->source->size) < 2 * budget_.statistics().budget) return taken;
+        turnover_ = 0;
+        peaks_ = {0, peaks_[0]};
+        for_each_arena([](pool_arena& each) {
+            const std::lock_guard own{each.lock};
+            each.peaks = {0, each.peaks[0]};
+        });
+        return taken;
+    }
+    void restart_rule() {
+        const std::lock_guard locked{lock_};
+        static_cast<void>(measure());
+        turnover_ = 0;
+        peaks_ = {};
+        for_each_arena([&](pool_arena& each) { restart_rule(each); });
+    }
+    void restart_rule(pool_arena& restarted) {
+        const std::size_t budget = budget_.statistics().budget;
+        const std::lock_guard own{restarted.lock};
+        restarted.medium_chunk = medium_chunk_for(budget);
+        restarted.own_budget = 0;
+        restarted.peaks = {};
+        restarted.history.restart(budget);
     }
 
     // Both need the arena's lock.
@@ -9971,13 +10228,14 @@ private:
     }
 
     const any_backend& runtime_;
-    std::shared_mutex& gate_;
     pool_budget budget_;
     std::atomic<pool_arena*> lanes_{nullptr}; ///< only grows, so it is read with no lock
     std::atomic<bool> reserving_{false};
-    spin_lock lock_; ///< for the three below, and taken before an arena's
-    rule_tracker tracker_;
-    chunk_rule rule_;
+    spin_lock lock_; ///< for all below, and taken before an arena's
+    std::size_t lane_count_ = 0;
+    bool is_short_ = false;              ///< the arenas have their `own_budget`
+    std::size_t turnover_ = 0;           ///< the new chunks of this period that took the place of others
+    std::array<std::size_t, 2> peaks_{}; ///< of the live blocks, in this period and in the last
     std::size_t peak_in_use_ = 0;
 };
 
@@ -10047,6 +10305,151 @@ pool_arena& withdraw(const pool& from, int ordinal, pool_arena& likely, const fr
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/memory/program_blocks.hpp */
 
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Completes the frees of one device's pools, by waiting for the whole device where no event can stand for their work.
+/// Members that wait need the thread on the device, and inside its `pool_gate`.
+class pending_frees {
+public:
+    pending_frees(const any_backend& runtime, pool& device, pool& pinned)
+        : runtime_{runtime}, device_{device}, pinned_{pinned} {}
+
+    /// For a block whose work is on a stream that is no lane's, from within `withdraw`.
+    void add_unordered(block* freed) {
+        ++freed->events;
+        const std::lock_guard locked{lock_};
+        unordered_.push(freed);
+        ++unordered_count_;
+    }
+    [[nodiscard]] std::size_t unordered_count() const { return unordered_count_; }
+
+    [[nodiscard]] bool is_empty() {
+        return unordered_count_ == 0 && !any_lane([](free_queue& each) { return !each.is_empty(); });
+    }
+    [[nodiscard]] bool is_captured_by_program() {
+        return any_lane([](free_queue& each) { return each.order.is_captured_by_program(); });
+    }
+
+    /// Waits for the device, and frees the unordered blocks. Unless it `spares_captures`, none may be in progress.
+    void wait_for_device(bool spares_captures) {
+        free_batch waiting;
+        std::unique_lock locked{lock_};
+        std::swap(waiting.freed, unordered_);
+        const std::size_t count = unordered_count_.exchange(0);
+        locked.unlock();
+        try {
+            // Freeing is the one wait for the whole device that a capture survives.
+            void* const scratch = spares_captures ? runtime_.allocate(1) : nullptr;
+            scratch != nullptr ? runtime_.deallocate(scratch) : runtime_.synchronize_device();
+        } catch (...) {
+            locked.lock();
+            while (!waiting.freed.empty()) unordered_.push(waiting.freed.pop());
+            unordered_count_ += count;
+            throw;
+        }
+        waiting.release();
+    }
+
+    /// Completes every free that has begun. With `always_waits`, all other work of the device ends too.
+    void finish(bool always_waits) {
+        device_.collect(pool::all_lanes, true);
+        const auto lacks_fence = [](free_queue& each) {
+            return each.order.unfenced_suspension() != 0 || each.order.is_captured_by_program();
+        };
+        if (!always_waits && unordered_count_ == 0 && !any_lane(lacks_fence)) return;
+
+        struct unfenced_lane {
+            free_queue& queue;
+            std::size_t suspension;
+            std::list<free_batch> frees{};
+        };
+        std::list<unfenced_lane> lanes;
+        const finally keep_rest{[&] {
+            for (unfenced_lane& each : lanes) each.queue.append(each.frees);
+        }};
+        device_.for_each_arena([&](pool_arena& each) {
+            if (each.lane == nullptr) return;
+            lanes.push_back({*each.lane, each.lane->order.unfenced_suspension()});
+            lanes.back().frees = each.lane->take_unfenced();
+        });
+        wait_for_device(true);
+        for (unfenced_lane& each : lanes) {
+            each.queue.order.after_device_wait(each.suspension);
+            for (; !each.frees.empty(); each.frees.pop_front()) each.frees.front().release();
+        }
+        change_arenas([](pool_arena& each) { each.is_idle = each.is_stopped; });
+    }
+
+    /// While the arenas are stopped, every allocation goes to the gate and every free is deferred.
+    void set_stopped(bool stopped) noexcept {
+        change_arenas([&](pool_arena& each) {
+            each.is_idle = false;
+            if (std::exchange(each.is_stopped, stopped) != stopped) stopped ? ++each.detours : --each.detours;
+        });
+    }
+
+private:
+    template <class Predicate>
+    [[nodiscard]] bool any_lane(Predicate holds) {
+        bool found = false;
+        device_.for_each_arena([&](pool_arena& each) { found = found || (each.lane != nullptr && holds(*each.lane)); });
+        return found;
+    }
+    template <class Change>
+    void change_arenas(Change change) {
+        for (pool* both : {&device_, &pinned_})
+            both->for_each_arena([&](pool_arena& each) {
+                const std::lock_guard locked{each.lock};
+                change(each);
+            });
+    }
+
+    const any_backend& runtime_;
+    pool& device_;
+    pool& pinned_;
+    spin_lock lock_; ///< for the list, and taken after an arena's
+    block_list unordered_;
+    std::atomic<std::size_t> unordered_count_{0};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/memory/pending_frees.hpp */
+
+#ifndef AFFINITY_DETAIL_MEMORY_POOL_GATE_HPP
+#define AFFINITY_DETAIL_MEMORY_POOL_GATE_HPP
+
+#include <mutex>
+#include <shared_mutex>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A shared mutex at which a thread that wants it alone goes before later sharers. Nobody may take it twice.
+class pool_gate {
+public:
+    void lock() {
+        const std::lock_guard queued{entrance_};
+        inner_.lock();
+    }
+    void unlock() { inner_.unlock(); }
+
+    void lock_shared() {
+        const std::lock_guard queued{entrance_};
+        inner_.lock_shared();
+    }
+    [[nodiscard]] bool try_lock_shared() {
+        const std::unique_lock queued{entrance_, std::try_to_lock};
+        return queued && inner_.try_lock_shared();
+    }
+    void unlock_shared() { inner_.unlock_shared(); }
+
+private:
+    std::mutex entrance_;
+    std::shared_mutex inner_;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/memory/pool_gate.hpp */
+
 #ifndef AFFINITY_DETAIL_RUNTIME_CAPTURE_GATE_HPP
 #define AFFINITY_DETAIL_RUNTIME_CAPTURE_GATE_HPP
 
@@ -10070,6 +10473,10 @@ public:
         capturing_.erase(std::find(capturing_.begin(), capturing_.end(), this_thread()));
     }
 
+    [[nodiscard]] bool is_empty() {
+        const std::lock_guard locked{lock_};
+        return capturing_.empty();
+    }
     [[nodiscard]] bool is_capturing_on_this_thread() {
         const std::lock_guard locked{lock_};
         return has_this_thread();
@@ -10087,15 +10494,6 @@ public:
         ~exclusion() {
             const std::lock_guard locked{gate_.lock_};
             --gate_.waits_;
-        }
-
-        /// Whether the captures in progress ended within `seconds`.
-        [[nodiscard]] bool wait_for_captures(double seconds) const {
-            const double deadline = monotonic_seconds() + seconds;
-            for (unsigned attempt = 0;; back_off(attempt++)) {
-                const std::lock_guard locked{gate_.lock_};
-                if (gate_.capturing_.empty() || monotonic_seconds() >= deadline) return gate_.capturing_.empty();
-            }
         }
 
     private:
@@ -10255,10 +10653,12 @@ struct memory_usage {
                                                   std::size_t requested, std::size_t largest, const refusal& why) {
     const memory_shortage figures{requested, usage.pool.budget, usage.pool.live + usage.pool.charged, largest,
                                   owner.sharers};
+    std::string largest_text = format_bytes(largest);
+    if (largest_text == format_bytes(requested)) largest_text = fmt::format("{} bytes", largest);
     std::string text = fmt::format(
         "out of memory: {} asked for {} ({} bytes) {} {}, and the largest free block is {}.\n{}\n{}", owner.rank,
         format_bytes(requested), requested, usage.kind == memory_kind::pinned ? "of pinned host memory for" : "on",
-        owner.device, format_bytes(largest), advice(owner, usage, requested, why), usage_text(owner, usage));
+        owner.device, largest_text, advice(owner, usage, requested, why), usage_text(owner, usage));
     text.pop_back();
     return {text, figures};
 }
@@ -10275,6 +10675,13 @@ struct stored_handle {
     std::string library;
     std::size_t charge = 0;
     std::unique_ptr<any_handle> handle{};
+    // For its lane's user.
+    std::size_t reset_for = 0;      ///< the lane's `releases` when it was last as new
+    std::uintptr_t captured_by = 0; ///< the thread that last gave it to a graph
+    // For launches of those graphs.
+    std::atomic<bool> is_retired{false};
+    std::atomic<bool> ran_elsewhere{false}; ///< on another lane
+    fence last_launch{};                    ///< under its lane's `launching` lock
 };
 using handle_list = std::list<std::shared_ptr<stored_handle>>;
 
@@ -10288,7 +10695,7 @@ public:
     template <class AddCharge>
     [[nodiscard]] handle_list make(const handle_factory& factory, std::size_t bytes, opaque stream,
                                    AddCharge add_charge) {
-        handle_list made{std::make_shared<stored_handle>(stored_handle{factory.traits, std::string{factory.name}})};
+        handle_list made{std::shared_ptr<stored_handle>{new stored_handle{factory.traits, std::string{factory.name}}}};
         stored_handle& stored = *made.front();
         count(stored, 0); // so that counting it cannot fail later
         add_charge(bytes);
@@ -10300,21 +10707,27 @@ public:
 
     /// Takes handles that no lane will use again.
     void retire(handle_list& handles) noexcept {
+        for (const auto& each : handles) each->is_retired = true;
         const std::lock_guard locked{lock_};
         retired_.splice(retired_.end(), handles);
     }
 
-    /// Whether a handle is retired, and no graph has it.
+    /// Whether a handle is retired and no graph has it, or is being destroyed.
     [[nodiscard]] bool has_unused() {
         const std::lock_guard locked{lock_};
-        return std::any_of(retired_.begin(), retired_.end(), is_unused);
+        return destroyers_ > 0 || std::any_of(retired_.begin(), retired_.end(), is_unused);
     }
     /// Destroys those handles, once `wait_for_device` has returned. After a failure it can be called again.
     template <class Wait>
-    void destroy_unused(Wait wait_for_device) {
-        handle_list unused = take_unused();
-        const finally keep_rest{[&] { retire(unused); }};
-        wait_for_device();
+    void destroy_unused(Wait wait_for_device, bool in_graphs_too = false) {
+        const std::lock_guard alone{destroying_};
+        ++destroyers_;
+        handle_list unused = take_unused(in_graphs_too);
+        const finally keep_rest{[&] {
+            retire(unused);
+            --destroyers_;
+        }};
+        if (!unused.empty()) wait_for_device();
         while (!unused.empty()) {
             const std::shared_ptr<stored_handle> newest = std::move(unused.back()); // it may depend on an older one
             unused.pop_back();
@@ -10322,6 +10735,7 @@ public:
                 count(*newest, -1);
                 pool_.refund(newest->charge);
             }};
+            newest->last_launch = nullptr;
             newest->handle->destroy();
         }
     }
@@ -10344,11 +10758,12 @@ private:
     [[nodiscard]] static bool is_unused(const std::shared_ptr<stored_handle>& stored) {
         return stored.use_count() == 1;
     }
-    [[nodiscard]] handle_list take_unused() {
+    [[nodiscard]] handle_list take_unused(bool in_graphs_too) {
         handle_list unused;
         const std::lock_guard locked{lock_};
         for (auto next = retired_.begin(); next != retired_.end();)
-            if (const auto each = next++; is_unused(*each)) unused.splice(unused.end(), retired_, each);
+            if (const auto each = next++; in_graphs_too || is_unused(*each))
+                unused.splice(unused.end(), retired_, each);
         return unused;
     }
     void count(const stored_handle& stored, std::ptrdiff_t change) {
@@ -10359,6 +10774,8 @@ private:
     }
 
     pool& pool_;
+    std::recursive_mutex destroying_;
+    std::atomic<int> destroyers_{0};
     spin_lock lock_;
     handle_list retired_;
     std::map<std::string, holder> by_library_;
@@ -10373,109 +10790,135 @@ namespace AFFINITY_NAMESPACE::detail {
 
 class lane_state;
 
-/// The memory of one device: its two pools, what is charged, and what can be freed only after a wait for the device.
+/// The memory of one device: its two pools, what is charged, and the slow path that serves both.
 class device_memory : public device_core, public std::enable_shared_from_this<device_memory> {
 public:
     [[nodiscard]] any_device device() const { return {*runtime, ordinal, binding}; }
     [[nodiscard]] pool& pool_of(memory_kind kind) { return kind == memory_kind::device ? device_pool : pinned_pool; }
-    [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation_; }
+    [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation; }
+    void require_no_reset() const {
+        if (was_reset())
+            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
+                                          "new device_context, or reset only after the last use of this one.",
+                                          ordinal)};
+    }
 
-    /// A withheld block for `home`, which has none that the rule allows. Call with the thread on the device.
+    /// A withheld block that is ready for work on the stream of `home`.
     [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        block* taken = nullptr;
-        retry_or_throw(home.kind, bytes, [&](std::size_t size, refusal& why) {
-            return (taken = pool_of(home.kind).take(home, size, why)) != nullptr;
-        });
+        block* taken = home.take_by_rule(block_size(bytes));
+        if (taken == nullptr)
+            find_room({home.kind, bytes, true}, [&](bool is_last, refusal& why) {
+                return (taken = pool_of(home.kind).take(home, block_size(bytes), is_last, why)) != nullptr;
+            });
         return taken;
     }
-
-    /// For a block whose work is on a stream that is no lane's. It is reused after the next wait for the device.
-    void free_unordered(memory_kind kind, void* pointer, block::state use) {
-        const std::lock_guard locked{lock_};
-        withdraw(pool_of(kind), ordinal, pool_of(kind).shared, {pointer, std::nullopt, use}, [&](block* freed) {
-            ++freed->events;
-            unordered_.push(freed);
-        });
-    }
-
-    /// Call with the thread on the device.
     void add_charge(std::size_t bytes) {
-        retry_or_throw(memory_kind::device, bytes,
-                       [&](std::size_t size, refusal& why) { return device_pool.charge(size, why); });
+        find_room({memory_kind::device, bytes, false},
+                  [&](bool, refusal&) { return device_pool.charge(block_size(bytes)); });
     }
 
-    /// Waits for the device, and then destroys retired handles and frees unordered blocks. `idle_lanes` adds what those
-    /// have. Gives false if captures that do not end within `seconds` prevent it. Call with the thread on the device.
-    bool reclaim(bool idle_lanes, double seconds) {
-        const auto is_needed = [&] { return (idle_lanes && prepare_idle_lanes(false)) || has_leftovers(); };
-        if (captures.is_capturing_on_this_thread()) return !is_needed();
-        const std::lock_guard alone{reclaiming_};
+    /// Destroys the retired handles, and with `idle_lanes` those that no lane's user has. False if captures that do not
+    /// end within `seconds` prevent it. Call with the thread on the device, and outside the gate: traits may allocate.
+    bool destroy_handles(bool idle_lanes, double seconds) {
+        const auto is_needed = [&] { return handles.has_unused() || (idle_lanes && offer_idle_handles(false)); };
         if (!is_needed()) return true;
+        if (is_capturing_on_this_thread()) return false;
         const capture_gate::exclusion excluded{captures};
-        if (!excluded.wait_for_captures(seconds) || is_captured_by_program()) return false;
-        if (idle_lanes) prepare_idle_lanes(true);
-        const finally count{[&] { ++reclaims_; }};
-        handles.destroy_unused([&] { wait_for_device(); });
-        if (idle_lanes) for_each_stream([](ordered_stream& each) { each.after_device_wait(); });
+        if (!wait_until(seconds, [&] { return captures.is_empty() && !frees.is_captured_by_program(); })) return false;
+        if (idle_lanes) offer_idle_handles(true);
+        handles.destroy_unused([&] { runtime->synchronize_device(); });
+        refill_reservation();
         return true;
     }
+
+    /// The runtime lets go of a graph that the program destroyed on a thread of its own, soon after its last launch.
+    /// Gives whether at most `count` of the program's graphs hold memory or handles by then.
+    bool await_program_graphs(long count) {
+        return wait_until(0.1, [&] { return program_graph_count() <= count; });
+    }
+    [[nodiscard]] long program_graph_count() const { return program_graph_token.use_count() - 1; }
 
     /// Takes back a lane that the program owned.
     virtual void put_back(lane_state& lane) noexcept = 0;
 
     void* allocate(std::size_t bytes, std::string_view label) final {
         if (bytes == 0) return nullptr;
-        pool_arena& home = device_pool.shared;
-        block* taken = bytes <= largest_size ? home.take_by_rule(round_up(bytes, block_alignment)) : nullptr;
-        if (taken == nullptr) {
-            const driver_scope here{device()};
-            taken = take(home, bytes);
-        }
-        return hand_out(taken, block::state::pointer, label);
+        require_no_reset();
+        return hand_out(take(device_pool.shared, bytes), block::state::pointer, label);
     }
     void deallocate(void* pointer) final {
+        const driver_scope here{device()};
         synchronize();
-        withdraw(device_pool, ordinal, device_pool.shared, {pointer}, [](block*) {});
+        const std::shared_lock working{gate};
+        free_batch freed;
+        withdraw(device_pool, ordinal, device_pool.shared, {pointer}, [&](block* each) {
+            ++each->events;
+            freed.freed.push(each);
+        });
+        // Older chunks leave the cache first. A failure here only leaves it larger.
+        const std::size_t chunk_bytes = freed.freed.newest()->source->size;
+        if (chunk_bytes <= cache_bytes) attempt([&] { device_pool.trim_shared(cache_bytes - chunk_bytes); });
+        freed.release();
+        attempt([&] { device_pool.trim_shared(cache_bytes); });
     }
     void discard(void* pointer) noexcept final {
-        attempt([&] { free_unordered(memory_kind::device, pointer, block::state::pointer); });
+        attempt([&] {
+            withdraw(device_pool, ordinal, device_pool.shared, {pointer},
+                     [&](block* each) { frees.add_unordered(each); });
+        });
     }
 
     /// Kept apart from the other charges, so that the program cannot refund those.
     void charge(std::size_t bytes) final {
-        const driver_scope here{device()};
         add_charge(bytes);
-        program_charges_ += round_up(bytes, block_alignment);
+        program_charges_ += block_size(bytes);
     }
     void refund(std::size_t bytes) final {
-        const std::size_t size = round_up(std::min(bytes, largest_size), block_alignment);
+        const std::size_t size = block_size(bytes);
         const driver_scope here{device()};
         std::size_t charged = program_charges_;
         do {
             if (size > charged) throw usage_error{"more is refunded than was charged. Refund each charge once."};
         } while (!program_charges_.compare_exchange_weak(charged, charged - size));
         device_pool.refund(size);
+        refill_reservation();
     }
 
     void synchronize() final {
-        if (captures.is_capturing_on_this_thread())
+        require_no_reset();
+        const driver_scope here{device()};
+        if (is_capturing_on_this_thread())
             throw usage_error{"the context cannot wait for the GPU while a lane is being captured on this thread. Free "
                               "through the lane, and synchronize after the capture."};
-        const driver_scope here{device()};
         const capture_gate::exclusion excluded{captures};
-        if (excluded.wait_for_captures(std::numeric_limits<double>::infinity())) wait_for_device();
+        wait_until(std::numeric_limits<double>::infinity(), [&] { return captures.is_empty(); });
+        const std::shared_lock working{gate};
+        frees.wait_for_device(frees.is_captured_by_program());
     }
     void trim() final {
+        require_no_reset();
         const driver_scope here{device()};
-        device_pool.end_reservation();
-        reclaim(true, capture_timeout);
+        device_pool.set_reserving(false);
+        destroy_handles(true, capture_timeout);
+        const std::shared_lock working{gate};
+        frees.finish(false);
         device_pool.trim();
         pinned_pool.trim();
     }
-    std::size_t largest_block() final {
+    std::size_t available() final {
+        require_no_reset();
         const driver_scope here{device()};
-        reclaim(false, capture_timeout);
-        return device_pool.largest_block();
+        const std::size_t from_driver = driver_room();
+        const memory_statistics now = device_pool.statistics();
+        return minus_or_zero(std::min(now.budget - now.charged, now.held + from_driver), now.live);
+    }
+    std::size_t largest_block() final {
+        require_no_reset();
+        const driver_scope here{device()};
+        destroy_handles(false, capture_timeout);
+        const std::shared_lock working{gate};
+        frees.finish(false);
+        return device_pool.largest_block(driver_room(), true);
     }
 
     memory_statistics statistics(memory_kind kind) final {
@@ -10495,57 +10938,108 @@ public:
     /// As `trim`, but leaves the handles.
     void release_empty_chunks() {
         const driver_scope here{device()};
-        device_pool.end_reservation();
+        const std::shared_lock working{gate};
+        device_pool.set_reserving(false);
         device_pool.trim();
     }
-    /// Takes all that the budget allows from the driver.
+    /// From now on, all that the budget allows is kept taken from the driver.
     void reserve() {
         const driver_scope here{device()};
-        if (device_pool.reserve()) return;
+        const std::shared_lock working{gate};
+        device_pool.set_reserving(true);
+        if (device_pool.fill_reservation()) return;
         const memory_usage now = usage(memory_kind::device);
         throw shortage_error(identity, now, now.pool.budget - now.pool.held - now.pool.charged, 0, {.by_driver = true});
     }
+    void refill_reservation() noexcept {
+        if (!device_pool.is_reserving()) return;
+        attempt([&] {
+            const std::shared_lock working{gate};
+            device_pool.fill_reservation();
+        });
+    }
 
-    std::shared_mutex pool_gate;
-    pool device_pool{*runtime, memory_kind::device, pool_gate};
-    pool pinned_pool{*runtime, memory_kind::pinned, pool_gate};
+    pool_gate gate; ///< shared by all that moves memory between arenas or waits for it. No lane's free takes it.
+    pool device_pool{*runtime, memory_kind::device};
+    pool pinned_pool{*runtime, memory_kind::pinned};
+    pending_frees frees{*runtime, device_pool, pinned_pool};
     handle_store handles{device_pool};
     capture_gate captures;
     pool_identity identity;
-    std::atomic<std::size_t> graphs{0};
+    std::size_t cache_bytes = 0;        ///< what `deallocate` keeps from the driver
+    std::atomic<std::size_t> graphs{0}; ///< from `lane::capture`
+    const std::shared_ptr<const void> program_graph_token = std::make_shared<char>(); ///< each other graph has a copy
 
 protected:
     device_memory(const any_device& opened, bool checks)
         : device_core{opened.runtime.clone(), opened.ordinal, opened.binding, checks} {}
     ~device_memory() = default;
 
-    /// Whether an idle lane has handles that no graph uses, or a stream that only a wait for the device can order.
-    /// With `retiring`, those handles are retired.
-    virtual bool prepare_idle_lanes(bool retiring) = 0;
+    /// Whether an idle lane has handles that no graph uses. With `retiring`, those handles are retired.
+    virtual bool offer_idle_handles(bool retiring) = 0;
+    /// By `lane::capture`, or on a lane that the thread was the last to use.
+    [[nodiscard]] virtual bool is_capturing_on_this_thread() = 0;
 
     std::atomic<std::size_t> lane_count_{0};
 
 private:
     static constexpr double capture_timeout = 1; ///< seconds that other threads' captures are waited for
 
-    /// Runs `step(size, why)` until it succeeds, or nothing more can be taken back.
-    template <class Step>
-    void retry_or_throw(memory_kind kind, std::size_t bytes, Step step) {
-        const double deadline = monotonic_seconds() + capture_timeout;
-        const std::size_t size = round_up(std::min(bytes, largest_size), block_alignment);
-        refusal why;
-        for (int retries = 0;;) {
-            const std::size_t reclaims_before = reclaims_;
-            if (bytes <= largest_size && step(size, why)) return;
-            why.by_capture |= !reclaim(true, deadline - monotonic_seconds());
-            // Other threads may make and release handles for ever.
-            if (reclaims_ != reclaims_before && ++retries < 64) continue;
-            if (!why.by_capture || captures.is_capturing_on_this_thread() || monotonic_seconds() > deadline) break;
-            constexpr timespec pause{0, 100000};
-            ::nanosleep(&pause, nullptr);
+    struct request {
+        memory_kind kind;
+        std::size_t bytes;
+        bool fits_in_hole; ///< a block does, and a charge does not
+    };
+
+    /// The slow path. `try_once(is_last, why)` gives whether it has met the request.
+    template <class Try>
+    void find_room(const request& wanted, Try try_once) {
+        const driver_scope here{device()};
+        const finally refill{[&] { refill_reservation(); }};
+        {
+            const std::shared_lock working{gate};
+            if (frees.unordered_count() >= pool::many_waiting_blocks) frees.wait_for_device(true);
+            if (refusal ignored; try_once(false, ignored)) return;
         }
-        const std::size_t largest = std::min(pool_of(kind).largest_block(), round_down(size - 1, block_alignment));
-        throw shortage_error(identity, usage(kind), bytes, largest, why);
+        const bool could_fit = wanted.bytes <= pool_of(wanted.kind).statistics().budget;
+        bool by_capture = false;
+        for (int pass = 0;; ++pass) {
+            const auto has_idle_handles = [&] {
+                constexpr int most_passes = 64; // other threads may make and release handles for ever
+                return could_fit && wanted.kind == memory_kind::device && !by_capture && pass < most_passes &&
+                       (handles.has_unused() || offer_idle_handles(false));
+            };
+            const bool had_idle_handles = has_idle_handles();
+            const long graph_count = could_fit ? program_graph_count() : 0;
+            const std::optional<out_of_memory> refused = last_try(wanted, try_once, by_capture);
+            if (!refused) return;
+            if (had_idle_handles || has_idle_handles())
+                by_capture = !destroy_handles(true, capture_timeout);
+            else if (graph_count == 0 || !await_program_graphs(graph_count - 1))
+                throw out_of_memory{*refused};
+        }
+    }
+    /// Stops all other allocations, so that the frees come to an end and the error's figures are of one moment.
+    template <class Try>
+    [[nodiscard]] std::optional<out_of_memory> last_try(const request& wanted, Try try_once, bool by_capture) {
+        const std::lock_guard alone{gate};
+        frees.set_stopped(true);
+        const finally resume{[&] { frees.set_stopped(false); }};
+        refusal why;
+        do {
+            frees.finish(program_graph_count() > 0);
+            if (try_once(true, why = {.by_capture = by_capture})) return std::nullopt;
+        } while (!frees.is_empty());
+        std::size_t from_driver =
+            wanted.kind == memory_kind::device && wanted.fits_in_hole ? driver_room() : largest_size;
+        if (why.by_driver && from_driver >= wanted.bytes) from_driver = 0; // it has less than it says
+        const std::size_t largest = pool_of(wanted.kind).largest_block(from_driver, wanted.fits_in_hole);
+        return shortage_error(identity, usage(wanted.kind), wanted.bytes, largest, why);
+    }
+
+    /// The driver needs a little of its free memory to map the rest.
+    [[nodiscard]] std::size_t driver_room() const {
+        return round_down(minus_or_zero(runtime->free_memory(), 2 * small_chunk), small_chunk);
     }
 
     [[nodiscard]] memory_usage usage(memory_kind kind) {
@@ -10557,43 +11051,7 @@ private:
         return now;
     }
 
-    template <class Visit>
-    void for_each_stream(Visit visit) {
-        device_pool.for_each_arena([&](pool_arena& each) {
-            if (each.lane != nullptr) visit(each.lane->order);
-        });
-    }
-    [[nodiscard]] bool is_captured_by_program() {
-        bool captured = false;
-        for_each_stream([&](ordered_stream& each) { captured = captured || each.is_captured_by_program(); });
-        return captured;
-    }
-
-    [[nodiscard]] bool has_leftovers() {
-        const std::lock_guard locked{lock_};
-        return !unordered_.empty() || handles.has_unused();
-    }
-
-    /// Call with captures excluded.
-    void wait_for_device() {
-        free_batch waiting;
-        std::unique_lock locked{lock_};
-        std::swap(waiting.freed, unordered_);
-        locked.unlock();
-        const finally keep_rest{[&] {
-            locked.lock();
-            while (!waiting.freed.empty()) unordered_.push(waiting.freed.pop());
-        }};
-        runtime->synchronize_device();
-        waiting.release();
-    }
-
-    const std::uint64_t incarnation_ = runtime->incarnation(binding);
     std::atomic<std::size_t> program_charges_{0};
-    std::mutex reclaiming_;
-    std::atomic<std::size_t> reclaims_{0};
-    spin_lock lock_; ///< for the list below, and taken before an arena's
-    block_list unordered_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -10601,152 +11059,278 @@ private:
 
 namespace AFFINITY_NAMESPACE::detail {
 
-/// A capture, and then its graph. Each entry of its two lists of blocks counts once in that block's `graphs`.
+/// The blocks and handles that one stream's capture has used, whoever began it. It lives as long as the graph.
+/// Each block counts once in its `graphs`.
+class graph_memory {
+public:
+    /// A graph of the program's has the device's `token`.
+    graph_memory(device_memory& device, free_queue& frees, std::shared_ptr<const void> token = nullptr)
+        : token_{std::move(token)}, device_{device.shared_from_this()}, frees_{frees} {}
+    graph_memory(const graph_memory&) = delete;
+    graph_memory& operator=(const graph_memory&) = delete;
+    ~graph_memory() {
+        if (device_->fork.in_child() || blocks().empty()) return;
+        for (block* each : blocks())
+            update_block(each, [&] {
+                --each->graphs;
+                ++each->events;
+            });
+        batch_.front().passed = last_launch;
+        frees_.append(batch_);
+    }
+
+    /// A withheld block. It is from a shared arena, since the graph may be launched on any stream.
+    [[nodiscard]] block* allocate(memory_kind kind, std::size_t bytes) {
+        const std::size_t size = block_size(bytes);
+        if (kind == memory_kind::pinned) return take_new(kind, bytes);
+        if (block* found = reuse(size, largest_chunk_for(size, size, device_->device_pool.shared.medium_chunk)))
+            return found;
+        try {
+            return take_new(kind, bytes);
+        } catch (const out_of_memory&) {
+            if (block* found = reuse(size, largest_size)) return found;
+            throw;
+        }
+    }
+
+    /// Keeps the block that `withdraw_block(keep)` takes from the program. It must call `keep(block)` under the arena's
+    /// lock. That gives true for a block of this capture, which nothing but the graph has used.
+    template <class Withdraw>
+    void free(Withdraw withdraw_block) {
+        block* temporary = nullptr;
+        const std::lock_guard locked{lock_};
+        if (spare_entry_.empty()) spare_entry_ = new_entry();
+        withdraw_block([&](block* freed) {
+            if (allocated_.contains(freed)) return (temporary = freed) != nullptr;
+            own(freed, std::exchange(spare_entry_, {}));
+            return false;
+        });
+        if (temporary != nullptr && temporary->source->owner->kind == memory_kind::device)
+            attempt([&] { add_reusable(temporary); });
+    }
+
+    void keep(const std::shared_ptr<stored_handle>& used) {
+        const std::lock_guard locked{lock_};
+        used->captured_by = this_thread();
+        if (std::find(handles_.begin(), handles_.end(), used) == handles_.end()) handles_.push_back(used);
+    }
+    /// Once the capture has ended.
+    [[nodiscard]] const handle_list& handles() const { return handles_; }
+
+private:
+    using block_set = std::set<block*>;
+
+    [[nodiscard]] block_set& blocks() { return batch_.front().of_graph; }
+    /// Made beforehand, so that nothing can fail once a block has changed hands.
+    [[nodiscard]] static block_set::node_type new_entry() { return block_set{nullptr}.extract(nullptr); }
+    static void insert(block_set& to, block* added, block_set::node_type entry) {
+        entry.value() = added;
+        to.insert(std::move(entry));
+    }
+    /// Needs both locks.
+    void own(block* used, block_set::node_type entry) {
+        ++used->graphs;
+        used->source->owner->freed_by |= frees_.bit;
+        insert(blocks(), used, std::move(entry));
+    }
+
+    [[nodiscard]] block* take_new(memory_kind kind, std::size_t bytes) {
+        auto entry = new_entry();
+        auto second_entry = new_entry();
+        block* taken = device_->take(device_->pool_of(kind).shared, bytes);
+        const std::lock_guard locked{lock_};
+        update_block(taken, [&] { own(taken, std::move(entry)); });
+        insert(allocated_, taken, std::move(second_entry));
+        return taken;
+    }
+
+    /// From the temporaries that the capture has freed. Every replay keeps the order of the two uses.
+    [[nodiscard]] block* reuse(std::size_t size, std::size_t largest_chunk) {
+        const std::lock_guard locked{lock_};
+        const auto found = reusable_.lower_bound({size, nullptr});
+        if (found == reusable_.end() || found->second->source->size > largest_chunk) return nullptr;
+        block* taken = found->second;
+        if (taken->size == size) return reusable_.extract(found).value().second;
+        auto entry = new_entry();
+        auto second_entry = new_entry();
+        pool_arena& owner = *taken->source->owner;
+        const std::lock_guard in_arena{owner.lock};
+        owner.blocks.prepare();
+        block* rest = owner.blocks.split(taken, size);
+        rest->is = block::state::withheld;
+        own(rest, std::move(entry));
+        insert(allocated_, rest, std::move(second_entry));
+        auto resized = reusable_.extract(found);
+        resized.value() = {rest->size, rest};
+        reusable_.insert(std::move(resized));
+        return taken;
+    }
+    void add_reusable(block* freed) {
+        pool_arena& owner = *freed->source->owner;
+        const std::lock_guard in_arena{owner.lock};
+        const auto absorb_next = [&](block* kept) {
+            kept->after->graphs = 0;
+            blocks().erase(kept->after);
+            allocated_.erase(kept->after);
+            owner.blocks.absorb_next(kept);
+        };
+        if (reusable_.erase({freed->after->size, freed->after}) > 0) absorb_next(freed);
+        if (reusable_.erase({freed->before->size, freed->before}) > 0) absorb_next(freed = freed->before);
+        reusable_.insert({freed->size, freed});
+    }
+
+    // These two go last, in this order: whoever waits for the token must not lose the race to release the device.
+    const std::shared_ptr<const void> token_;
+    const std::shared_ptr<device_memory> device_;
+    free_queue& frees_;
+    std::mutex lock_;
+    std::list<free_batch> batch_{1}; ///< made beforehand, so that the destructor allocates nothing
+    block_set allocated_;
+    block_set::node_type spare_entry_ = new_entry();    ///< so that freeing a temporary cannot fail
+    std::set<std::pair<std::size_t, block*>> reusable_; ///< by size
+    handle_list handles_;
+
+public:
+    /// What the blocks wait for. The runtime keeps a graph of the program's until its launches have ended.
+    fence last_launch;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/runtime/graph_memory.hpp */
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// What a capture needs of its lane.
+struct capturable_lane {
+    capturable_lane(const any_backend& runtime, std::size_t number) : frees{runtime, number} {}
+
+    free_queue frees;
+    std::mutex capture_lock;                            ///< for the next three
+    std::weak_ptr<graph_memory> capture;                ///< of the stream's latest capture
+    bool in_own_capture = false;                        ///< by `lane::capture`
+    std::pair<opaque, std::uint64_t> program_capture{}; ///< otherwise, the stream and the id of that capture
+    std::mutex launching;                               ///< for the graphs that it has captured
+};
+
+/// A `lane::capture`, and then its graph.
 class graph_state final : public graph_core {
 public:
-    /// What a capture needs of its lane.
-    struct captured_lane {
-        device_memory& device;
-        free_queue& frees;
-        arena& memory;
-        opaque stream;
-        const handle_list& handles;
-        graph_state*& capture;
-    };
-
-    explicit graph_state(const captured_lane& lane) : device_{lane.device.shared_from_this()}, lane_{lane} {
-        ++device_->graphs;
+    graph_state(device_memory& device, capturable_lane& lane, opaque stream)
+        : memory_{std::make_shared<graph_memory>(device, lane.frees)}, device_{device}, lane_{lane}, stream_{stream} {
+        ++device_.graphs;
     }
     graph_state(const graph_state&) = delete;
     graph_state& operator=(const graph_state&) = delete;
 
     ~graph_state() override {
-        if (device_->fork.in_child()) return;
+        if (device_.fork.in_child()) return;
         const auto destroy = [&] {
-            if (device_->was_reset()) return;
-            const driver_scope here{device_->device()};
-            if (std::exchange(stream_is_capturing_, false)) graph_ = runtime().end_capture(lane_.stream);
+            if (device_.was_reset()) return;
+            const driver_scope here{device_.device()};
+            if (std::exchange(stream_is_capturing_, false)) graph_ = runtime().end_capture(stream_);
             if (graph_) runtime().destroy_graph(*graph_);
         };
         if (!attempt(destroy)) attempt(destroy);
         leave_capture();
-        const auto disown = [](block* each) {
-            update_block(each, [&] {
-                --each->graphs;
-                ++each->events;
-            });
-        };
-        owned().freed.for_each(disown);
-        for (block* each : owned().allocated) disown(each);
-        lane_.frees.append(batch_);
-        --device_->graphs;
+        --device_.graphs;
     }
 
     /// Call with the thread on the device.
     void begin_capture() {
-        device_->captures.begin_capture();
-        lane_.capture = this;
-        route_frees(&owned().freed, 0);
+        device_.captures.begin_capture();
+        set_capturing(true);
         // The one event stands for the stream's work during the capture, and then for the graph's last launch.
-        owned().passed = lane_.frees.order.record();
-        lane_.frees.order.suspend(owned().passed);
-        runtime().begin_capture(lane_.stream);
+        memory_->last_launch = *lane_.frees.order.record();
+        lane_.frees.order.suspend(memory_->last_launch);
+        runtime().begin_capture(stream_);
         stream_is_capturing_ = true;
     }
     void end_capture() override {
-        const driver_scope here{device_->device()};
+        const driver_scope here{device_.device()};
         const finally leave{[&] { leave_capture(); }};
         stream_is_capturing_ = false;
-        graph_ = runtime().end_capture(lane_.stream);
-        handles_ = lane_.handles;
+        graph_ = runtime().end_capture(stream_);
     }
 
-    /// Call with the thread on the device.
-    void launch(const device_core& on, opaque stream) {
-        if (&on != device_.get())
+    /// A handle's workspace serves one stream at a time. So a launch follows the other graphs that have its handles,
+    /// and takes its turn with the lane that still has them. Call with the thread on the device.
+    void launch(const device_core& on, const capturable_lane& user, opaque stream) {
+        if (&on != &device_)
             throw usage_error{"the graph is from another device or context. Launch it on a lane of the device that "
                               "it was captured on."};
-        const std::lock_guard locked{launching_};
-        const opaque last_launch = **owned().passed;
-        runtime().wait(stream, last_launch);
+        const std::lock_guard locked{lane_.launching};
+        const fence& last_launch = memory_->last_launch;
+        bool shares_with_lane = false;
+        runtime().wait(stream, *last_launch);
+        for (const auto& each : memory_->handles()) {
+            if (each->last_launch != nullptr && each->last_launch != last_launch)
+                runtime().wait(stream, *each->last_launch);
+            each->last_launch = last_launch;
+            if (&user != &lane_ && !each->is_retired) each->ran_elsewhere = shares_with_lane = true;
+        }
+        if (&user != &lane_ && !memory_->handles().empty() && (shares_with_lane || !follows_lane_))
+            wait_for_lane(stream);
         runtime().launch(*graph_, stream);
-        if (!attempt([&] { runtime().record(last_launch, stream); })) runtime().synchronize_stream(stream);
-    }
-
-    /// A temporary of this size that the capture has freed, or null. Every replay keeps the order of the two uses.
-    [[nodiscard]] block* reuse_temporary(std::size_t size) {
-        constexpr std::size_t most_compared = 64;
-        const std::vector<block*>& own = owned().allocated;
-        const std::lock_guard locked{lane_.frees.lock};
-        block* found = owned().freed.extract(most_compared, [&](const block* each) {
-            return each->size == size && each->source->owner->kind == memory_kind::device &&
-                   std::find(own.rbegin(), own.rend(), each) != own.rend();
-        });
-        if (found != nullptr) update_block(found, [&] { --found->graphs; });
-        return found;
-    }
-    /// Owns the block that `take` gives.
-    template <class Take>
-    [[nodiscard]] block* own(Take take) {
-        std::vector<block*>& blocks = owned().allocated;
-        if (blocks.size() == blocks.capacity()) blocks.reserve(2 * blocks.size() + 8);
-        block* taken = blocks.emplace_back(take());
-        update_block(taken, [&] {
-            ++taken->graphs;
-            taken->source->owner->freed_by |= lane_.frees.bit;
-        });
-        return taken;
+        if (!attempt([&] { runtime().record(*last_launch, stream); })) runtime().synchronize_stream(stream);
+        follows_lane_ |= &user != &lane_ && !shares_with_lane;
+        if (shares_with_lane) lane_.frees.order.wait_for(last_launch);
     }
 
 private:
-    [[nodiscard]] const any_backend& runtime() const { return *device_->runtime; }
-    [[nodiscard]] free_batch& owned() { return batch_.front(); }
+    [[nodiscard]] const any_backend& runtime() const { return *device_.runtime; }
 
-    void route_frees(block_list* to, std::size_t largest_inline) {
-        const std::lock_guard frees{lane_.frees.lock};
-        const std::lock_guard blocks{lane_.memory.lock};
-        lane_.frees.captured = to;
-        lane_.memory.largest_inline = largest_inline;
+    void wait_for_lane(opaque stream) {
+        const std::optional<fence> last = lane_.frees.order.mark();
+        if (last && *last != nullptr) runtime().wait(stream, **last);
+        if (last) return;
+        const std::shared_lock working{device_.gate};
+        device_.frees.wait_for_device(true);
+    }
+
+    void set_capturing(bool on) noexcept {
+        const std::lock_guard locked{lane_.capture_lock};
+        lane_.in_own_capture = is_entered_ = on;
+        lane_.capture = on ? memory_ : nullptr;
     }
     void leave_capture() noexcept {
-        if (std::exchange(has_left_, true) || lane_.capture != this) return;
-        lane_.frees.order.resume(lane_.stream);
-        route_frees(nullptr, device_->checking ? 0 : largest_size);
-        lane_.capture = nullptr;
-        device_->captures.end_capture();
+        if (!is_entered_) return;
+        lane_.frees.order.resume(stream_);
+        set_capturing(false);
+        device_.captures.end_capture();
     }
 
-    const std::shared_ptr<device_memory> device_; ///< first, so that it goes last
-    const captured_lane lane_;
-    std::list<free_batch> batch_{1}; ///< made beforehand, so that the destructor allocates nothing
-    handle_list handles_;
+    const std::shared_ptr<graph_memory> memory_; ///< it keeps the device, and so the lane
+    device_memory& device_;
+    capturable_lane& lane_;
+    const opaque stream_;
     std::optional<opaque> graph_;
-    std::mutex launching_;
+    bool is_entered_ = false;
     bool stream_is_capturing_ = false;
-    bool has_left_ = false;
+    bool follows_lane_ = false; ///< a launch has waited for the lane's last use of the handles
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/runtime/graph_state.hpp */
 
+#include <cstdio>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The arenas that a `lane_core` refers to, as a base so that they are made first.
-struct lane_memory {
-    lane_memory(const any_backend& runtime, std::size_t number) : frees{runtime, number} {}
+struct lane_memory : capturable_lane {
+    using capturable_lane::capturable_lane;
 
     pool_arena device_arena{memory_kind::device, &frees};
     pool_arena pinned_arena{memory_kind::pinned, &frees};
-    free_queue frees;
 };
 
 /// All that a lane does beyond its fast path.
 class lane_state final : public lane_memory, public lane_core {
 public:
     lane_state(device_memory& owner, std::size_t its_number, bool adopting)
-        : lane_memory{*owner.runtime, its_number}, lane_core{owner, device_arena}, number{its_number}, adopts{adopting},
+        : lane_memory{*owner.runtime, its_number}, lane_core{owner, device_arena, adopting}, number{its_number},
           owner_{owner}, keep_alive_{owner.shared_from_this()} {
-        memory.largest_inline = owner.checking ? 0 : largest_size;
+        memory.detours = owner.checking ? 1 : 0;
     }
 
     /// Gives a claimed lane its stream, behind the work on its last. Call with the thread on the device.
@@ -10766,17 +11350,14 @@ public:
         if (retiring) retire_handles();
         return true;
     }
-    void retire_handles() noexcept {
-        blas = nullptr;
-        owner_.handles.retire(handles_);
-    }
+    void retire_handles() noexcept { owner_.handles.retire(handles_); }
 
     /// Ends the context's ownership: now, or when the lane's user releases it. Gives whether that is due now.
     [[nodiscard]] bool orphan() noexcept { return user.fetch_or(orphaned, std::memory_order_acq_rel) == nobody; }
     void release_orphaned() noexcept override {
         if (device.fork.in_child()) return;
         std::unique_lock locked{memory.lock};
-        memory.largest_inline = 0; // the fast path would not notice the last owner going
+        ++memory.detours; // the fast path would not notice the last owner going
         const bool has_buffers = memory.owners > 1;
         locked.unlock();
         // A buffer that a stream callback holds must not be the last owner, since the callback cannot call the driver.
@@ -10791,31 +11372,24 @@ public:
 
     void* allocate(memory_kind kind, std::size_t bytes, block::state use, std::string_view label) override {
         if (bytes == 0) return nullptr;
-        if (device.checking) refuse_program_capture();
-        const auto take_block = [&] { return take(kind == memory_kind::device ? device_arena : pinned_arena, bytes); };
-        block* taken = nullptr;
-        if (capture_ != nullptr && kind == memory_kind::device)
-            taken = capture_->reuse_temporary(round_up(bytes, block_alignment));
-        if (taken == nullptr) taken = capture_ != nullptr ? capture_->own(take_block) : take_block();
+        owner_.require_no_reset();
+        const std::shared_ptr<graph_memory> graph = capturing_graph();
+        keep_handles(graph);
+        block* taken = graph ? graph->allocate(kind, bytes)
+                             : owner_.take(kind == memory_kind::device ? device_arena : pinned_arena, bytes);
         void* const pointer = hand_out(taken, use, label);
         if (use == block::state::buffer) add_owner();
         return pointer;
     }
     void deallocate(memory_kind kind, void* pointer, std::size_t bytes) override {
-        if (pointer == nullptr) return;
-        if (device.checking) refuse_program_capture();
-        free(kind, pointer, bytes, block::state::pointer, memory.epoch);
-        if (device.checking) attempt([&] { poison_freed_blocks(); });
+        if (pointer != nullptr) free(kind, {pointer, bytes}, memory.epoch, true);
     }
     void free_buffer(memory_kind kind, void* pointer, std::size_t bytes, std::uint64_t made_in) noexcept override {
-        attempt([&] {
-            free(kind, pointer, bytes, block::state::buffer, made_in);
-            // Another thread may be a stream callback. The lane's next use poisons the block then.
-            if (!device.checking || last_thread_ != this_thread() || owner_.was_reset()) return;
-            const driver_scope here{owner_.device()};
-            if (frees.order.is_captured_by_program()) freed_in_capture_ = true;
-            poison_freed_blocks();
-        });
+        try {
+            free(kind, {pointer, bytes, block::state::buffer}, made_in, last_thread == this_thread());
+        } catch (const std::exception& failure) {
+            static_cast<void>(std::fprintf(stderr, "affinity: a buffer was not freed: %s\n", failure.what()));
+        }
         drop_owner();
     }
 
@@ -10849,45 +11423,52 @@ public:
     }
 
     any_handle& handle(const handle_factory& factory) override {
-        for (const auto& stored : handles_)
-            if (stored->traits == factory.traits) return *stored->handle;
-        const driver_scope here{owner_.device()};
-        const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
-        handles_.splice(handles_.end(),
-                        owner_.handles.make(factory, factory.charge(runtime(), device.ordinal), stream, add_charge));
-        return *handles_.back()->handle;
+        if (!runtime().is_current(device.binding)) check_thread(owner_.device());
+        auto found = std::find_if(handles_.begin(), handles_.end(),
+                                  [&](const auto& each) { return each->traits == factory.traits; });
+        owner_.require_no_reset();
+        if (found != handles_.end() && (*found)->reset_for != releases && !reset(*found)) {
+            handle_list replaced;
+            replaced.splice(replaced.end(), handles_, std::exchange(found, handles_.end()));
+            owner_.handles.retire(replaced);
+            const driver_scope here{owner_.device()};
+            owner_.destroy_handles(false, 0);
+        }
+        if (found == handles_.end()) found = add_handle(factory);
+        (*found)->reset_for = releases;
+        if (in_own_capture || runtime().is_capturing(stream)) attempt([&] { keep_handles(capturing_graph()); });
+        return *(*found)->handle;
     }
 
     std::unique_ptr<graph_core> begin_capture() override {
         refuse_in_capture("capture()");
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
+        refuse_in_program_capture("capture()");
         collect([](block*) {}); // the blocks of this lane's earlier graphs
-        auto made = std::make_unique<graph_state>(
-            graph_state::captured_lane{owner_, frees, memory, stream, handles_, capture_});
+        auto made = std::make_unique<graph_state>(owner_, *this, stream);
         made->begin_capture();
+        keep_handles(capturing_graph());
         return made;
     }
     void launch(graph_core& graph) override {
         refuse_in_capture("launch()");
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
-        static_cast<graph_state&>(graph).launch(device, stream);
+        refuse_in_program_capture("launch()");
+        static_cast<graph_state&>(graph).launch(device, *this, stream);
     }
 
     void enter(std::uintptr_t thread, bool for_launch) override {
         require_own_thread(thread);
-        if (device.checking) require_no_reset();
+        last_thread.store(this_thread(), std::memory_order_relaxed);
+        if (device.checking) owner_.require_no_reset();
         if (thread == 0 && for_launch) owner_.device().bind();
         if (!device.checking) return;
         if (thread != 0 || for_launch) check(thread);
-        last_thread_ = this_thread();
-        if (freed_in_capture_.exchange(false)) refuse_capture();
         poison_freed_blocks();
     }
     void check(std::uintptr_t thread) override {
         require_own_thread(thread);
-        require_no_reset();
+        owner_.require_no_reset();
         check_thread(owner_.device());
         detail::check_stream(owner_.device(), stream, "the lane's stream");
         for (const auto& stored : handles_)
@@ -10903,38 +11484,73 @@ public:
     }
 
     const std::size_t number;
-    const bool adopts;       ///< its streams are the program's
     bool has_stream = false; ///< for its user, as is the next
     bool is_charged = false;
 
 private:
     [[nodiscard]] const any_backend& runtime() const { return *device.runtime; }
 
-    [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        if (block* found = bytes <= largest_size ? home.take_by_rule(round_up(bytes, block_alignment)) : nullptr)
-            return found;
+    /// The memory of the graph that the stream is being captured into, or null.
+    [[nodiscard]] std::shared_ptr<graph_memory> capturing_graph() {
+        const std::lock_guard locked{capture_lock};
+        if (in_own_capture) return capture.lock();
+        const auto found = frees.order.program_capture();
+        if (!found) return nullptr;
+        if (std::shared_ptr<graph_memory> known = capture.lock(); known && *found == program_capture) return known;
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
-        return owner_.take(home, bytes);
+        auto made = std::make_shared<graph_memory>(owner_, frees, owner_.program_graph_token);
+        runtime().retain_in_capture(found->first, made);
+        capture = made;
+        program_capture = *found;
+        return made;
     }
 
-    /// Makes no driver call and allocates nothing, so a stream callback may call it.
-    void free(memory_kind kind, void* pointer, std::size_t bytes, block::state use, std::uint64_t made_in) {
-        const std::lock_guard locked{frees.lock};
-        if (made_in != memory.epoch) return owner_.free_unordered(kind, pointer, use);
-        pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
-        likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, {pointer, bytes, use}, [&](block* freed) {
-            pool_arena& home = *freed->source->owner;
-            if (frees.captured == nullptr && &home == &device_arena && !device.checking) return;
-            ++(frees.captured != nullptr ? freed->graphs : freed->events);
-            (frees.captured != nullptr ? *frees.captured : frees.deferred).push(freed);
-            home.freed_by |= frees.bit;
-        });
+    /// Unless it is `by_user`, the lane's own thread, this makes no driver call and allocates nothing. So a stream
+    /// callback may call it.
+    void free(memory_kind kind, const freed_block& freed, std::uint64_t made_in, bool by_user) {
+        const auto withdraw_block = [&](auto is_temporary) {
+            const std::lock_guard locked{frees.lock};
+            pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
+            likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, freed, [&](block* each) {
+                pool_arena& home = *each->source->owner;
+                if (is_temporary(each)) return;
+                if (made_in != memory.epoch) return owner_.frees.add_unordered(each);
+                if (&home == &device_arena && !home.is_stopped && !device.checking) return;
+                ++each->events;
+                frees.deferred.push(each);
+                home.freed_by |= frees.bit;
+            });
+        };
+        by_user = by_user && !owner_.was_reset();
+        const std::shared_ptr<graph_memory> graph = by_user ? capturing_graph() : nullptr;
+        graph ? graph->free(withdraw_block) : withdraw_block([](block*) { return false; });
+        // After another thread's free, the lane's next use poisons the block.
+        if (by_user && device.checking) attempt([&] { poison_freed_blocks(); });
+    }
+
+    /// Makes a handle as new for the lane's present user, or gives false. A graph's handle may be at work on another
+    /// lane, so it stays only with the thread that captured it.
+    [[nodiscard]] bool reset(const std::shared_ptr<stored_handle>& stored) {
+        const bool in_graph = stored.use_count() > 1;
+        if (in_graph && (stored->ran_elsewhere || stored->captured_by != this_thread())) return false;
+        return stored->handle->reset(stream);
+    }
+    [[nodiscard]] handle_list::iterator add_handle(const handle_factory& factory) {
+        const driver_scope here{owner_.device()};
+        const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
+        handles_.splice(handles_.end(),
+                        owner_.handles.make(factory, factory.charge(runtime(), device.ordinal), stream, add_charge));
+        return std::prev(handles_.end());
+    }
+    /// The captured work may use any handle that the present user has been given.
+    void keep_handles(const std::shared_ptr<graph_memory>& graph) {
+        for (const auto& each : handles_)
+            if (graph && each->reset_for == releases) graph->keep(each);
     }
 
     template <class BeforeFence>
     void collect(BeforeFence before_fence) {
-        if (const std::shared_lock working{owner_.pool_gate, std::try_to_lock}) frees.collect(false, before_fence);
+        if (const std::shared_lock working{owner_.gate, std::try_to_lock}) frees.collect(false, before_fence);
     }
     void poison_freed_blocks() {
         constexpr std::byte poison{0xFF}; // reads as NaN or -1
@@ -10975,7 +11591,7 @@ private:
         if (had_handles && last)
             attempt([&] {
                 const driver_scope here{owner_.device()};
-                owner_.reclaim(false, 0);
+                owner_.destroy_handles(false, 0);
             });
     }
 
@@ -10999,14 +11615,8 @@ private:
             throw usage_error{"this lane was acquired by another thread. Call acquire() on each thread, or use "
                               "make_lane() for a lane that moves between threads."};
     }
-    void require_no_reset() const {
-        if (owner_.was_reset())
-            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
-                                          "new device_context, or reset only after the last use of this one.",
-                                          device.ordinal)};
-    }
     void refuse_in_capture(std::string_view call) const {
-        if (capture_ != nullptr)
+        if (in_own_capture)
             throw usage_error{fmt::format("{} cannot be called on a lane that is being captured. Call it before or "
                                           "after the capture.",
                                           call)};
@@ -11019,26 +11629,19 @@ private:
                                           "before or after the capture.",
                                           call)};
     }
-    void refuse_program_capture() {
-        const driver_scope here{owner_.device()};
-        if (frees.order.is_captured_by_program()) refuse_capture();
-    }
-    [[noreturn]] static void refuse_capture() {
-        throw usage_error{"the lane's memory was used while its stream was being captured by the program, so the "
-                          "graph's replays could overwrite other blocks. Capture with lane.capture(), or allocate "
-                          "before the capture begins and free after the graph's last launch."};
+    void refuse_in_program_capture(std::string_view call) {
+        if (frees.order.is_captured_by_program())
+            throw usage_error{fmt::format("{} cannot be called while the lane's stream is being captured by the "
+                                          "program. Call it before or after the capture.",
+                                          call)};
     }
 
     device_memory& owner_;
     std::shared_ptr<device_memory> keep_alive_; ///< for as long as `memory.owners` is not 0
     handle_list handles_;
-    graph_state* capture_ = nullptr;
     // Where the last frees went, under `frees.lock`.
     pool_arena* last_device_owner_ = &device_arena;
     pool_arena* last_pinned_owner_ = &pinned_arena;
-    // For the checking mode.
-    std::atomic<std::uintptr_t> last_thread_{0};
-    std::atomic<bool> freed_in_capture_{false};
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -11081,12 +11684,17 @@ public:
 
     void require_unused() {
         fork.require_parent();
+        await_destroyed_graphs();
         const auto lanes = static_cast<std::size_t>(std::count_if(
             lanes_.begin(), lanes_.end(), [](const lane_state& lane) { return lane.user != lane_core::nobody; }));
         const std::size_t live = device_pool.statistics().live + pinned_pool.statistics().live;
         if (graphs > 0)
             throw usage_error{fmt::format("cannot close with {} still out on GPU {}. Destroy them first.",
                                           counted(graphs, "graph"), ordinal)};
+        if (device_pool.statistics().graphs + pinned_pool.statistics().graphs > 0)
+            throw usage_error{fmt::format("cannot close while a graph that the program captured has blocks on GPU {}. "
+                                          "Destroy it and its executable graphs first.",
+                                          ordinal)};
         if (lanes > 0 || live > 0)
             throw usage_error{
                 fmt::format("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
@@ -11099,6 +11707,7 @@ public:
             abandoned_ = shared_from_this();
             return;
         }
+        await_destroyed_graphs();
         for (lane_state& lane : lanes_) {
             std::unique_lock locked{lanes_lock_};
             const bool idle = lane.orphan();
@@ -11111,18 +11720,18 @@ public:
     void close() {
         if (closed_ || (lanes_.empty() && device_pool.source.count() == 0) || was_reset()) return;
         const driver_scope here{device()};
-        device_pool.end_reservation();
+        device_pool.set_reserving(false);
         runtime->synchronize_device();
         for (lane_state& lane : lanes_) {
             // Fails on a stream that a reset has destroyed, where the runtime has no other way to tell.
             if (lane.has_stream) runtime->synchronize_stream(lane.stream);
             lane.retire_handles();
         }
-        handles.destroy_unused([] {});
+        handles.destroy_unused([] {}, true);
         for (lane_state& lane : lanes_) {
             if (lane.has_stream) runtime->destroy_stream(lane.stream);
             lane.has_stream = false;
-            lane.frees.order.destroy_events();
+            lane.frees.destroy_events();
         }
         device_pool.source.release_all();
         pinned_pool.source.release_all();
@@ -11194,16 +11803,34 @@ private:
         return lane;
     }
 
-    bool prepare_idle_lanes(bool retiring) override {
+    bool offer_idle_handles(bool retiring) override {
         const std::lock_guard locked{lanes_lock_};
         bool found = false;
         for (lane_state& lane : lanes_) {
             if (!lane.claim(lane_core::program)) continue;
             found |= lane.offer_handles(retiring);
-            found |= lane.frees.order.needs_device_wait(retiring);
             lane.user.store(lane_core::nobody, std::memory_order_release);
         }
         return found;
+    }
+
+    bool is_capturing_on_this_thread() override {
+        if (captures.is_capturing_on_this_thread()) return true;
+        const std::lock_guard locked{lanes_lock_};
+        return std::any_of(lanes_.begin(), lanes_.end(), [](lane_state& lane) {
+            return lane.last_thread == this_thread() && lane.frees.order.is_captured_by_program();
+        });
+    }
+    /// So that it is this thread, and not the runtime's, that gives the device's memory back.
+    void await_destroyed_graphs() noexcept {
+        if (program_graph_count() == 0 || closed_) return;
+        attempt([&] {
+            if (was_reset()) return;
+            const driver_scope here{device()};
+            const std::shared_lock working{gate};
+            frees.wait_for_device(true);
+            await_program_graphs(0);
+        });
     }
 
     const bool blocking_;
@@ -12553,6 +13180,7 @@ private:
         for (std::size_t index = 0; index < states_.size(); ++index) {
             states_[index]->identity = identify_pool(known_, mine.grants[index]);
             states_[index]->device_pool.set_limit(mine.grants[index].budget_bytes);
+            states_[index]->cache_bytes = default_headroom(mine.grants[index].budget_bytes) / 2;
             states_[index]->pinned_pool.set_limit(pinned_budget(known_, host_bytes_));
         }
         for (std::size_t index = 0; index < states_.size(); ++index)
@@ -12680,20 +13308,13 @@ void free_without_throwing(void* pointer, Free free, DeviceOf device_of) noexcep
     }
 }
 
-template <backend Backend>
-void refuse_capture(const Backend& runtime, typename Backend::stream_type stream) {
-    if (runtime.is_capturing(stream))
-        throw usage_error{"the pool cannot allocate or free on a stream that is being captured into a graph. Do so "
-                          "before the capture begins or after it ends."};
-}
-
 /// A block for work on any stream of the device. Quickest on the stream of the calling thread's lane.
 template <backend Backend>
 [[nodiscard]] void* allocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream,
                                 std::size_t bytes) {
     const lane<Backend> own = gpu.acquire(index);
     if (stream == own.stream()) return own.allocate(bytes);
-    refuse_capture(gpu.runtime(), stream);
+    if (gpu.runtime().capture_id(stream)) return gpu.adopt_stream(stream, index).allocate(bytes);
     return gpu.allocate(bytes, index);
 }
 
@@ -12705,7 +13326,7 @@ void deallocate_on(const device_context<Backend>& gpu, int index, typename Backe
     const lane<Backend> own = gpu.acquire(index);
     if (stream != own.stream()) {
         const Backend& runtime = gpu.runtime();
-        refuse_capture(runtime, stream);
+        if (runtime.capture_id(stream)) return gpu.adopt_stream(stream, index).deallocate(pointer, bytes);
         const typename Backend::event_type done = runtime.create_event();
         try {
             runtime.record(done, stream);
@@ -12847,6 +13468,8 @@ private:
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/adapters/reset_detector.hpp */
 
+#include <pthread.h>
+
 #include <memory>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -12931,15 +13554,6 @@ public:
     }
     static void destroy_stream(stream_type stream) { check(Api::destroy_stream(stream), "StreamDestroy"); }
     static void synchronize_stream(stream_type stream) { check(Api::synchronize_stream(stream), "StreamSynchronize"); }
-    [[nodiscard]] static bool is_idle(stream_type stream) {
-        return succeeded(Api::query_stream(stream), Api::not_ready, "StreamQuery");
-    }
-    [[nodiscard]] static bool is_capturing(stream_type stream) {
-        typename Api::capture_status status{};
-        // The default stream answers with an error while a stream that blocks on it is being captured.
-        return !succeeded(Api::capture_of(stream, &status), Api::captured_implicitly, "StreamIsCapturing") ||
-               status != Api::not_capturing;
-    }
     [[nodiscard]] static bool is_per_thread(stream_type stream) { return Api::is_per_thread(stream); }
     [[nodiscard]] std::optional<int> device_of(stream_type stream) const { return api_.device_of(stream); }
 
@@ -12958,6 +13572,14 @@ public:
 
     [[nodiscard]] static int relax_capture() { return exchange_capture_mode(Api::relaxed); }
     static void restore_capture(int mode) { exchange_capture_mode(static_cast<capture_mode>(mode)); }
+    [[nodiscard]] bool is_capturing(stream_type stream) const { return api_.is_capturing(stream); }
+    [[nodiscard]] std::optional<std::uint64_t> capture_id(stream_type stream) const { return api_.capture_id(stream); }
+    void retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const {
+        auto kept = std::make_unique<std::shared_ptr<void>>(std::move(owner));
+        const auto object = api_.create_user_object(kept.get(), release_on_new_thread);
+        static_cast<void>(kept.release()); // NOLINT(bugprone-unused-return-value): the user object owns it
+        api_.move_to_capture(object, stream);
+    }
     static void begin_capture(stream_type stream) {
         check(Api::begin_capture(stream, Api::relaxed), "StreamBeginCapture");
     }
@@ -13006,6 +13628,15 @@ private:
         if (status != expected) check(status, call);
         clear_error<Api>(status);
         return status != expected;
+    }
+
+    /// The runtime's own thread may not call the runtime, and the owner's destructor may have to.
+    static void release_on_new_thread(void* kept) {
+        const auto release = [](void* owner) -> void* {
+            delete static_cast<std::shared_ptr<void>*>(owner);
+            return nullptr;
+        };
+        if (pthread_t thread{}; ::pthread_create(&thread, nullptr, release, kept) == 0) ::pthread_detach(thread);
     }
 
     static int exchange_capture_mode(capture_mode mode) {
@@ -13088,7 +13719,7 @@ template <std::same_as<int> Version>
     return address;
 }
 
-/// The few calls of CUDA's driver that the runtime has no equal for.
+/// The calls of CUDA's driver that the runtime has no equal for, or none that is cheap on many threads.
 class cuda_driver {
 public:
     void load() {
@@ -13099,7 +13730,11 @@ public:
         if (!has_uuid || !find(get_context_, "cuCtxGetCurrent", 4000) || !find(set_context_, "cuCtxSetCurrent", 4000) ||
             !find(context_of_stream_, "cuStreamGetCtx", 9020) || !find(device_at_, "cuDeviceGet", 2000) ||
             !find(attribute_of_device_, "cuDeviceGetAttribute", 2000) ||
-            !find(attribute_of_pointer_, "cuPointerGetAttribute", 4000))
+            !find(attribute_of_pointer_, "cuPointerGetAttribute", 4000) ||
+            !find(is_capturing_, "cuStreamIsCapturing", 10000) || !find(capture_of_, "cuStreamGetCaptureInfo", 11030) ||
+            !find(create_object_, "cuUserObjectCreate", 11030) ||
+            !find(release_object_, "cuUserObjectRelease", 11030) ||
+            !find(retain_object_, "cuGraphRetainUserObject", 11030))
             throw no_device{"the CUDA driver is too old: affinity needs one for CUDA 11.3 (release 465) or later"};
     }
 
@@ -13149,6 +13784,37 @@ public:
         return ordinal;
     }
 
+    [[nodiscard]] bool is_capturing(cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        const CUresult result = is_capturing_(stream, &status);
+        // The default stream answers with an error while a stream that blocks on it is being captured, and on a thread
+        // with no context.
+        if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
+        if (result == CUDA_ERROR_INVALID_CONTEXT) return false;
+        check(result, "StreamIsCapturing");
+        return status != CU_STREAM_CAPTURE_STATUS_NONE;
+    }
+    [[nodiscard]] std::optional<std::uint64_t> capture_id(cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        cuuint64_t id = 0;
+        const bool answered = capture_of_(stream, &status, &id, nullptr, nullptr, nullptr) == CUDA_SUCCESS;
+        return answered && status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? std::optional{id} : std::nullopt;
+    }
+    [[nodiscard]] CUuserObject create_user_object(void* data, CUhostFn release) const {
+        CUuserObject object = nullptr;
+        check(create_object_(&object, data, release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC), "UserObjectCreate");
+        return object;
+    }
+    /// Releases the object after a failure.
+    void move_to_capture(CUuserObject object, cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        CUgraph graph = nullptr;
+        CUresult result = capture_of_(stream, &status, nullptr, &graph, nullptr, nullptr);
+        if (result == CUDA_SUCCESS) result = retain_object_(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+        if (result != CUDA_SUCCESS) release_object_(object, 1);
+        check(result, "GraphRetainUserObject");
+    }
+
 private:
     static void check(CUresult result, const char* call) {
         if (result != CUDA_SUCCESS) [[unlikely]]
@@ -13180,6 +13846,12 @@ private:
     CUresult (*uuid_of_device_)(CUuuid*, CUdevice) = not_loaded;
     CUresult (*attribute_of_device_)(int*, int, CUdevice) = not_loaded;
     CUresult (*attribute_of_pointer_)(void*, CUpointer_attribute, CUdeviceptr) = not_loaded;
+    CUresult (*is_capturing_)(CUstream, CUstreamCaptureStatus*) = not_loaded;
+    CUresult (*capture_of_)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                            std::size_t*) = not_loaded;
+    CUresult (*create_object_)(CUuserObject*, void*, CUhostFn, unsigned, unsigned) = not_loaded;
+    CUresult (*release_object_)(CUuserObject, unsigned) = not_loaded;
+    CUresult (*retain_object_)(CUgraph, CUuserObject, unsigned, unsigned) = not_loaded;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -13200,14 +13872,11 @@ struct cuda_api : cuda_errors, cuda_driver {
     using captured_graph = cudaGraph_t;
     using properties = cudaDeviceProp;
     using pointer_attributes = cudaPointerAttributes;
-    using capture_status = cudaStreamCaptureStatus;
     using ipc_handle = cudaIpcMemHandle_t;
 
     static constexpr status device_full = cudaErrorMemoryAllocation;
     static constexpr status invalid_value = cudaErrorInvalidValue;
     static constexpr status not_ready = cudaErrorNotReady;
-    static constexpr status captured_implicitly = cudaErrorStreamCaptureImplicit;
-    static constexpr capture_status not_capturing = cudaStreamCaptureStatusNone;
     static constexpr auto relaxed = cudaStreamCaptureModeRelaxed;
     static constexpr auto compute_mode_attribute = cudaDevAttrComputeMode;
     static constexpr auto major_attribute = cudaDevAttrComputeCapabilityMajor;
@@ -13233,8 +13902,6 @@ struct cuda_api : cuda_errors, cuda_driver {
     static constexpr auto create_stream = cudaStreamCreateWithFlags;
     static constexpr auto destroy_stream = cudaStreamDestroy;
     static constexpr auto synchronize_stream = cudaStreamSynchronize;
-    static constexpr auto query_stream = cudaStreamQuery;
-    static constexpr auto capture_of = cudaStreamIsCapturing;
     static constexpr auto create_event = cudaEventCreateWithFlags;
     static constexpr auto destroy_event = cudaEventDestroy;
     static constexpr auto record = cudaEventRecord;
@@ -13293,9 +13960,40 @@ struct cuda : detail::vendor_backend<detail::cuda_api> {};
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#ifndef AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+#define AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A vendor's enum, number or pointer whose type cannot be named, because older headers do not declare it.
+struct untyped_value {
+    struct output {
+        template <class T>
+        operator T*() const {
+            return reinterpret_cast<T*>(bits);
+        }
+        opaque* bits;
+    };
+
+    /// As the argument that a call writes to.
+    [[nodiscard]] output out() { return {&bits}; }
+    template <class T>
+    operator T() const {
+        return from_opaque<T>(bits);
+    }
+
+    opaque bits{};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/adapters/untyped_value.hpp */
+
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13321,6 +14019,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -13359,6 +14078,37 @@ struct cublas_api {
     template <class Status>
     static auto describe(Status status) -> decltype(cublasGetStatusString(status)) {
         return cublasGetStatusString(status);
+    }
+
+    static void for_each_setting(auto library, auto visit) {
+        visit([&](auto to) { return cublasGetPointerMode(library, to); },
+              [&](auto value) { return cublasSetPointerMode(library, value); });
+        visit([&](auto to) { return cublasGetAtomicsMode(library, to); },
+              [&](auto value) { return cublasSetAtomicsMode(library, value); });
+        visit([&](auto to) { return cublasGetMathMode(library, to); },
+              [&](auto value) { return cublasSetMathMode(library, value); });
+        if constexpr (requires { cublasGetSmCountTarget(library, nullptr); })
+            visit([&](auto to) { return cublasGetSmCountTarget(library, to); },
+                  [&](auto value) { return cublasSetSmCountTarget(library, value); });
+#if CUBLAS_VERSION >= 120900 // these two are overloaded, so their type has to be named
+        visit([&](cublasEmulationStrategy_t* to) { return cublasGetEmulationStrategy(library, to); },
+              [&](cublasEmulationStrategy_t value) { return cublasSetEmulationStrategy(library, value); });
+#endif
+        if constexpr (requires { cublasGetEmulationSpecialValuesSupport(library, nullptr); })
+            visit([&](auto to) { return cublasGetEmulationSpecialValuesSupport(library, to); },
+                  [&](auto value) { return cublasSetEmulationSpecialValuesSupport(library, value); });
+        if constexpr (requires { cublasGetFixedPointEmulationMantissaControl(library, nullptr); })
+            visit([&](auto to) { return cublasGetFixedPointEmulationMantissaControl(library, to); },
+                  [&](auto value) { return cublasSetFixedPointEmulationMantissaControl(library, value); });
+        if constexpr (requires { cublasGetFixedPointEmulationMaxMantissaBitCount(library, nullptr); })
+            visit([&](auto to) { return cublasGetFixedPointEmulationMaxMantissaBitCount(library, to); },
+                  [&](auto value) { return cublasSetFixedPointEmulationMaxMantissaBitCount(library, value); });
+        if constexpr (requires { cublasGetFixedPointEmulationMantissaBitOffset(library, nullptr); })
+            visit([&](auto to) { return cublasGetFixedPointEmulationMantissaBitOffset(library, to); },
+                  [&](auto value) { return cublasSetFixedPointEmulationMantissaBitOffset(library, value); });
+        if constexpr (requires { cublasGetFixedPointEmulationMantissaBitCountPointer(library, nullptr); })
+            visit([&](auto to) { return cublasGetFixedPointEmulationMantissaBitCountPointer(library, to); },
+                  [&](auto value) { return cublasSetFixedPointEmulationMantissaBitCountPointer(library, value); });
     }
 };
 
@@ -13484,9 +14234,40 @@ namespace AFFINITY_NAMESPACE {
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#ifndef AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+#define AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A vendor's enum, number or pointer whose type cannot be named, because older headers do not declare it.
+struct untyped_value {
+    struct output {
+        template <class T>
+        operator T*() const {
+            return reinterpret_cast<T*>(bits);
+        }
+        opaque* bits;
+    };
+
+    /// As the argument that a call writes to.
+    [[nodiscard]] output out() { return {&bits}; }
+    template <class T>
+    operator T() const {
+        return from_opaque<T>(bits);
+    }
+
+    opaque bits{};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/adapters/untyped_value.hpp */
+
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13512,6 +14293,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -13546,6 +14348,18 @@ struct cusolver_api {
     static constexpr auto destroy = cusolverDnDestroy;
     static constexpr auto set_stream = cusolverDnSetStream;
     static constexpr auto get_stream = cusolverDnGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { cusolverDnGetDeterministicMode(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetDeterministicMode(library, to); },
+                  [&](auto value) { return cusolverDnSetDeterministicMode(library, value); });
+        if constexpr (requires { cusolverDnGetMathMode(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetMathMode(library, to); },
+                  [&](auto value) { return cusolverDnSetMathMode(library, value); });
+        if constexpr (requires { cusolverDnGetEmulationStrategy(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetEmulationStrategy(library, to); },
+                  [&](auto value) { return cusolverDnSetEmulationStrategy(library, value); });
+    }
 };
 
 template <>
@@ -13563,9 +14377,40 @@ struct solver_of<cuda> : vendor_handle<cusolver_api, cuda_api> {};
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#ifndef AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+#define AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A vendor's enum, number or pointer whose type cannot be named, because older headers do not declare it.
+struct untyped_value {
+    struct output {
+        template <class T>
+        operator T*() const {
+            return reinterpret_cast<T*>(bits);
+        }
+        opaque* bits;
+    };
+
+    /// As the argument that a call writes to.
+    [[nodiscard]] output out() { return {&bits}; }
+    template <class T>
+    operator T() const {
+        return from_opaque<T>(bits);
+    }
+
+    opaque bits{};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/adapters/untyped_value.hpp */
+
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13591,6 +14436,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -13626,6 +14492,11 @@ struct cusparse_api {
     static constexpr auto set_stream = cusparseSetStream;
     static constexpr auto get_stream = cusparseGetStream;
     static constexpr auto describe = cusparseGetErrorString;
+
+    static void for_each_setting(auto library, auto visit) {
+        visit([&](auto to) { return cusparseGetPointerMode(library, to); },
+              [&](auto value) { return cusparseSetPointerMode(library, value); });
+    }
 };
 
 template <>
@@ -13639,6 +14510,34 @@ struct sparse_of<cuda> : vendor_handle<cusparse_api, cuda_api> {};
 
 #ifndef AFFINITY_DETAIL_ADAPTERS_HIP_HPP
 #define AFFINITY_DETAIL_ADAPTERS_HIP_HPP
+
+#ifndef AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+#define AFFINITY_DETAIL_ADAPTERS_UNTYPED_VALUE_HPP
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// A vendor's enum, number or pointer whose type cannot be named, because older headers do not declare it.
+struct untyped_value {
+    struct output {
+        template <class T>
+        operator T*() const {
+            return reinterpret_cast<T*>(bits);
+        }
+        opaque* bits;
+    };
+
+    /// As the argument that a call writes to.
+    [[nodiscard]] output out() { return {&bits}; }
+    template <class T>
+    operator T() const {
+        return from_opaque<T>(bits);
+    }
+
+    opaque bits{};
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/adapters/untyped_value.hpp */
 
 #include <hip/hip_runtime_api.h>
 
@@ -13661,15 +14560,12 @@ struct hip_api {
     using status = hipError_t;
     using properties = hipDeviceProp_t;
     using pointer_attributes = hipPointerAttribute_t;
-    using capture_status = hipStreamCaptureStatus;
     using ipc_handle = hipIpcMemHandle_t;
 
     static constexpr status success = hipSuccess;
     static constexpr status device_full = hipErrorOutOfMemory;
     static constexpr status invalid_value = hipErrorInvalidValue;
     static constexpr status not_ready = hipErrorNotReady;
-    static constexpr status captured_implicitly = hipErrorStreamCaptureImplicit;
-    static constexpr capture_status not_capturing = hipStreamCaptureStatusNone;
     static constexpr auto relaxed = hipStreamCaptureModeRelaxed;
     static constexpr auto compute_mode_attribute = hipDeviceAttributeComputeMode;
     static constexpr auto major_attribute = hipDeviceAttributeComputeCapabilityMajor;
@@ -13698,8 +14594,6 @@ struct hip_api {
     static constexpr auto create_stream = hipStreamCreateWithFlags;
     static constexpr auto destroy_stream = hipStreamDestroy;
     static constexpr auto synchronize_stream = hipStreamSynchronize;
-    static constexpr auto query_stream = hipStreamQuery;
-    static constexpr auto capture_of = hipStreamIsCapturing;
     static constexpr auto create_event = hipEventCreateWithFlags;
     static constexpr auto destroy_event = hipEventDestroy;
     static constexpr auto record = hipEventRecord;
@@ -13772,6 +14666,54 @@ struct hip_api {
         return asked == success ? std::optional{id} : std::nullopt;
     }
 
+    [[nodiscard]] static bool is_capturing(stream_type stream) {
+        hipStreamCaptureStatus capture{};
+        const status asked = hipStreamIsCapturing(stream, &capture);
+        // The default stream answers with an error while a stream that blocks on it is being captured.
+        if (asked != hipErrorStreamCaptureImplicit) check_call<hip_api>(asked, "StreamIsCapturing");
+        clear_error<hip_api>(asked);
+        return asked != success || capture != hipStreamCaptureStatusNone;
+    }
+    [[nodiscard]] static std::optional<std::uint64_t> capture_id(stream_type stream) {
+        hipStreamCaptureStatus capture{};
+        unsigned long long id = 0;
+        const status asked = hipStreamGetCaptureInfo(stream, &capture, &id);
+        clear_error<hip_api>(asked);
+        if (asked != success || capture != hipStreamCaptureStatusActive) return std::nullopt;
+        return id;
+    }
+    /// Before ROCm 6.3 an executable graph does not keep its graph's user objects.
+    [[nodiscard]] static untyped_value create_user_object([[maybe_unused]] auto* data,
+                                                          [[maybe_unused]] void (*release)(void*)) {
+        untyped_value object;
+        if constexpr (requires { hipUserObjectCreate(object.out(), data, release, 1, 1); }) {
+            constexpr unsigned no_destructor_sync = 1;
+            int version = 0;
+            check_call<hip_api>(hipRuntimeGetVersion(&version), "RuntimeGetVersion");
+            if (vendor == gpu_vendor::nvidia || version >= 60300000) {
+                check_call<hip_api>(hipUserObjectCreate(object.out(), data, release, 1, no_destructor_sync),
+                                    "UserObjectCreate");
+                return object;
+            }
+        }
+        throw usage_error{
+            "the lane's stream is being captured by the program, and a graph cannot keep memory before ROCm 6.3. "
+            "Capture with lane.capture(), or allocate before the capture and free after the last launch."};
+    }
+    /// Releases the object after a failure.
+    static void move_to_capture([[maybe_unused]] auto object, [[maybe_unused]] auto stream) {
+        if constexpr (requires { hipUserObjectRelease(object, 1); }) {
+            constexpr unsigned move = 1;
+            hipStreamCaptureStatus capture{};
+            unsigned long long id = 0;
+            hipGraph_t graph = nullptr;
+            status result = hipStreamGetCaptureInfo_v2(stream, &capture, &id, &graph, nullptr, nullptr);
+            if (result == success) result = hipGraphRetainUserObject(graph, object, 1, move);
+            if (result != success) static_cast<void>(hipUserObjectRelease(object, 1));
+            check_call<hip_api>(result, "GraphRetainUserObject");
+        }
+    }
+
     template <class Stream>
     [[nodiscard]] static std::optional<int> device_of(Stream stream) {
         if constexpr (requires { hipGetStreamDeviceId(stream); }) { // only the AMD platform has it
@@ -13800,9 +14742,12 @@ struct hip : detail::vendor_backend<detail::hip_api> {};
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13828,6 +14773,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -13863,6 +14829,20 @@ struct hipblas_api {
     static constexpr auto set_stream = hipblasSetStream;
     static constexpr auto get_stream = hipblasGetStream;
     static constexpr auto describe = hipblasStatusToString;
+
+    static void for_each_setting(auto library, auto visit) {
+        visit([&](auto to) { return hipblasGetPointerMode(library, to); },
+              [&](auto value) { return hipblasSetPointerMode(library, value); });
+        if constexpr (requires { hipblasGetAtomicsMode(library, nullptr); })
+            visit([&](auto to) { return hipblasGetAtomicsMode(library, to); },
+                  [&](auto value) { return hipblasSetAtomicsMode(library, value); });
+        if constexpr (requires { hipblasGetMathMode(library, nullptr); })
+            visit([&](auto to) { return hipblasGetMathMode(library, to); },
+                  [&](auto value) { return hipblasSetMathMode(library, value); });
+    }
+    static auto drop_workspace(auto library) -> decltype(hipblasSetWorkspace(library, nullptr, 0)) {
+        return hipblasSetWorkspace(library, nullptr, 0);
+    }
 };
 
 template <>
@@ -13880,9 +14860,12 @@ struct blas_of<hip> : vendor_handle<hipblas_api, hip_api> {};
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13908,6 +14891,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -13942,6 +14946,12 @@ struct hipsolver_api {
     static constexpr auto destroy = hipsolverDestroy;
     static constexpr auto set_stream = hipsolverSetStream;
     static constexpr auto get_stream = hipsolverGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { hipsolverGetDeterministicMode(library, nullptr); })
+            visit([&](auto to) { return hipsolverGetDeterministicMode(library, to); },
+                  [&](auto value) { return hipsolverSetDeterministicMode(library, value); });
+    }
 };
 
 template <>
@@ -13959,9 +14969,12 @@ struct solver_of<hip> : vendor_handle<hipsolver_api, hip_api> {};
 #ifndef AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 #define AFFINITY_DETAIL_ADAPTERS_VENDOR_HANDLE_HPP
 
+#include <array>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -13987,6 +15000,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");
@@ -14021,6 +15055,12 @@ struct hipsparse_api {
     static constexpr auto destroy = hipsparseDestroy;
     static constexpr auto set_stream = hipsparseSetStream;
     static constexpr auto get_stream = hipsparseGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { hipsparseGetPointerMode(library, nullptr); })
+            visit([&](auto to) { return hipsparseGetPointerMode(library, to); },
+                  [&](auto value) { return hipsparseSetPointerMode(library, value); });
+    }
 };
 
 template <>

@@ -90,10 +90,13 @@ TEST_CASE("CUDA: the program's own pending error outlives polling") {
         const auto lane = gpu.acquire();
         const auto block = lane.make_buffer<char>(kib);
         gpu.runtime().fill(block.data(), std::byte{}, kib, lane.stream());
+        const auto event = gpu.runtime().create_event();
+        gpu.runtime().record(event, lane.stream());
         const cudaError_t own = cudaSetDevice(7);
         CHECK(own != cudaSuccess);
-        CHECK_FALSE(gpu.runtime().is_idle(lane.stream()));
+        CHECK_FALSE(gpu.runtime().is_done(event));
         CHECK(cudaGetLastError() == own);
+        gpu.runtime().destroy_event(event);
     });
 }
 

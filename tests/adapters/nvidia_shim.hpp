@@ -32,6 +32,9 @@ inline CUresult cuCtxCreate(CUcontext*, unsigned, CUdevice) { return CUDA_ERROR_
 inline hipError_t hipStreamIsCapturing(hipStream_t stream, hipStreamCaptureStatus* status) {
     return hipCUDAErrorTohipError(cudaStreamIsCapturing(stream, status));
 }
+inline hipError_t hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* status, unsigned long long* id) {
+    return hipCUDAErrorTohipError(cudaStreamGetCaptureInfo(stream, status, id));
+}
 inline hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* mode) {
     return hipCUDAErrorTohipError(cudaThreadExchangeStreamCaptureMode(mode));
 }

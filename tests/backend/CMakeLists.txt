@@ -10,7 +10,7 @@ add_custom_target(hardware_suite)
 
 # hardware_objects(NAME LINK ...): the suite, compiled against the headers that those targets bring.
 function(hardware_objects name)
-    set(sources discovery.cpp charges.cpp conformance.cpp lifetime.cpp ranks.cpp stress.cpp)
+    set(sources discovery.cpp charges.cpp conformance.cpp handles.cpp lifetime.cpp ranks.cpp stress.cpp)
     list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/hardware/)
     affinity_program(${name} LIBRARY OBJECT CORE SOURCES ${sources} ${ARGN} doctest::doctest OpenMP::OpenMP_CXX)
 endfunction()

@@ -1,22 +1,21 @@
 // Prints the tables of docs/performance.md. Arguments choose parts and contenders by name; the default is all.
 //
-//     allocators [startup] [calls] [speed] [traces] [pinned] [lanes] [scaling] [fill] [budget] [affinity] [PyTorch] ...
+//     allocators [startup] [calls] [speed] [traces] [tight] [pinned] [lanes] [scaling] [fill] [budget] [affinity] ...
 
 #include "harness.hpp"
+#include "programs.hpp"
 #include "startup.hpp"
 
 #include <fmt/ranges.h>
 
 #include <cstdio>
-#include <filesystem>
-#include <fstream>
 
 namespace bench {
 namespace {
 
 constexpr std::array thread_counts{1, 4, 16};
-constexpr std::array<std::string_view, 9> parts{"startup", "calls",   "speed", "traces", "pinned",
-                                                "lanes",   "scaling", "fill",  "budget"};
+constexpr std::array<std::string_view, 10> parts{"startup", "calls", "speed",   "traces", "tight",
+                                                 "pinned",  "lanes", "scaling", "fill",   "budget"};
 
 struct workload {
     std::string_view name;
@@ -65,23 +64,15 @@ std::vector<row> seeded_rows(bool (*applies)(pattern)) {
     return rows;
 }
 
-/// One thread, in a budget of twice the peak.
-std::vector<row> recorded_rows() {
+/// One thread, in a budget that the peak fills to `percent`.
+std::vector<row> program_rows(std::size_t percent) {
     std::vector<row> rows;
-    for (const auto& entry : std::filesystem::directory_iterator{TRACES_DIRECTORY}) {
-        if (entry.path().extension() != ".trace") continue;
-        std::ifstream text{entry.path()};
-        job work{pattern::whole};
-        try {
-            work.traces.push_back(recorded(text));
-        } catch (const std::runtime_error& failure) {
-            throw std::runtime_error{fmt::format("{}: {}", entry.path().string(), failure.what())};
-        }
+    for (program& next : all_programs(TRACES_DIRECTORY)) {
+        job work{pattern::whole, {std::move(next.steps)}};
         const std::size_t peak = peak_live_bytes(work);
-        work.budget = 2 * peak / mib * mib; // RMM takes only round sizes
-        rows.push_back({fmt::format("{} | {}", entry.path().stem().string(), peak / mib), std::move(work)});
+        work.budget = peak * 100 / percent / mib * mib; // RMM takes only round sizes
+        rows.push_back({fmt::format("{} | {}", next.name, peak / mib), std::move(work)});
     }
-    std::sort(rows.begin(), rows.end(), [](const row& a, const row& b) { return a.label < b.label; });
     return rows;
 }
 
@@ -256,13 +247,14 @@ int run(std::span<const std::string_view> arguments) {
         print_speeds("Seeded workloads", "workload | threads", seeded_rows([](pattern /*kind*/) { return true; }),
                      contenders, &contender::run);
     if (wanted("traces"))
-        print_speeds("Real programs, in twice their peak", "trace | peak, MiB", recorded_rows(), budgeted,
-                     &contender::run);
+        print_speeds("Programs, in twice their peak", "trace | peak, MiB", program_rows(50), budgeted, &contender::run);
+    if (wanted("tight"))
+        print_speeds("Programs, at 85% fill", "trace | peak, MiB", program_rows(85), budgeted, &contender::run);
     if (wanted("pinned"))
         print_speeds("Pinned host memory", "sizes | threads", pinned_rows(), contenders, &contender::run_pinned);
     if (wanted("lanes") && !contenders.front().by_lanes.empty()) print_lanes(contenders.front());
     if (wanted("scaling") && contenders.front().run) print_scaling(contenders.front());
-    if (wanted("fill")) print_fill("trace | peak, MiB", recorded_rows(), budgeted);
+    if (wanted("fill")) print_fill("trace | peak, MiB", program_rows(50), budgeted);
     if (wanted("budget"))
         print_fill("workload | threads",
                    seeded_rows([](pattern kind) { return kind == pattern::replay || kind == pattern::hand_off; }),

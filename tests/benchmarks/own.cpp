@@ -48,6 +48,21 @@ private:
     std::thread::id maker_ = std::this_thread::get_id();
 };
 
+/// The context's own calls, which stand in for `cudaMalloc` and `cudaFree`.
+struct own_context {
+    own_context(std::size_t /*budget*/, std::size_t /*threads*/) {}
+    [[nodiscard]] std::size_t peak_held() const { return gpu.statistics().peak_held; }
+
+    struct worker : peer_worker<worker> {
+        explicit worker(own_context& owner) : gpu{owner.gpu} {}
+        [[nodiscard]] void* allocate(std::size_t bytes) const { return gpu.allocate(bytes); }
+        void deallocate(void* pointer, std::size_t /*bytes*/) const { gpu.deallocate(pointer); }
+        const context& gpu;
+    };
+
+    context gpu{affinity::single_process{}};
+};
+
 double time_acquire(int threads) {
     const context gpu{affinity::single_process{}};
     team all{static_cast<std::size_t>(threads)};
@@ -67,7 +82,6 @@ double time_blas(int threads) {
     });
 }
 
-template <class Lane>
 struct own_pinned_pool {
     own_pinned_pool(std::size_t /*budget*/, std::size_t /*threads*/) {}
     [[nodiscard]] static std::size_t peak_held() { return 0; }
@@ -77,19 +91,11 @@ struct own_pinned_pool {
         [[nodiscard]] void* allocate(std::size_t bytes) const { return lane.allocate_pinned(bytes); }
         void deallocate(void* pointer, std::size_t bytes) const { lane.deallocate_pinned(pointer, bytes); }
         [[nodiscard]] cudaStream_t stream() const { return lane.stream(); }
-        Lane lane;
+        affinity::lane<affinity::cuda> lane;
     };
 
     context gpu{affinity::single_process{}};
 };
-
-/// An older copy of the library has no pinned memory.
-template <class Lane>
-std::function<result(const job&)> pinned_runner() {
-    if constexpr (requires(Lane lane) { lane.allocate_pinned(1); })
-        return run_pattern<own_pinned_pool<Lane>, pattern::replay>;
-    return {};
-}
 
 enum class others { idle, adopted };
 
@@ -137,16 +143,17 @@ timings lane_timings() {
     return rows;
 }
 
-contender own_contender() {
+std::vector<contender> own_contenders() {
     const std::string name = CONTENDER_NAME;
     contender own = contender_for<own_pool>(name, name == "affinity" ? role::subject : role::copy);
-    own.run_pinned = pinned_runner<affinity::lane<affinity::cuda>>();
+    own.run_pinned = run_pattern<own_pinned_pool, pattern::replay>;
     own.by_threads = {{name + ": acquire() and release", time_acquire}, {name + ": blas()", time_blas}};
     own.by_lanes = lane_timings();
-    return own;
+    if (own.part != role::subject) return {own};
+    return {own, {"affinity, context", role::copy, run_job<own_context>}};
 }
 
-const registration own_allocator{{own_contender()}};
+const registration own_allocators{own_contenders()};
 
 } // namespace
 } // namespace bench

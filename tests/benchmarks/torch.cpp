@@ -4,6 +4,7 @@
 
 #include <ATen/core/CachingHostAllocator.h>
 #include <ATen/cuda/CUDAContextLight.h>
+#include <c10/cuda/CUDAAllocatorConfig.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAStream.h>
 
@@ -53,6 +54,13 @@ struct torch_allocator {
     };
 };
 
+struct expandable_allocator : torch_allocator {
+    expandable_allocator(std::size_t budget, std::size_t threads) : torch_allocator{budget, threads} {
+        caching::setAllocatorSettings("expandable_segments:True");
+    }
+    ~expandable_allocator() { caching::setAllocatorSettings("expandable_segments:False"); }
+};
+
 double time_handle(int threads) {
     torch_allocator allocator{0, 0};
     return time_call(threads, [&] {
@@ -90,7 +98,9 @@ std::vector<contender> torch_contenders() {
     contender torch = contender_for<torch_allocator>("PyTorch");
     torch.run_pinned = run_pattern<pinned_allocator<true>, pattern::replay>;
     torch.by_threads = {{"PyTorch getCurrentCUDABlasHandle", time_handle}};
-    return {torch, {.name = "PyTorch, no event", .run_pinned = run_pattern<pinned_allocator<false>, pattern::replay>}};
+    return {torch,
+            contender_for<expandable_allocator>("PyTorch, expandable"),
+            {.name = "PyTorch, no event", .run_pinned = run_pattern<pinned_allocator<false>, pattern::replay>}};
 }
 
 const registration torch_allocators{torch_contenders()};

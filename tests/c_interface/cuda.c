@@ -29,6 +29,19 @@ static void the_stream_and_handle_are_the_vendors(affinity_lane* lane) {
     WORKS(affinity_lane_deallocate(lane, on_device, sizeof sides, &why));
 }
 
+static void a_graph_keeps_what_its_capture_frees(affinity_lane* lane) {
+    cudaGraph_t graph = NULL;
+    void *temporary = NULL, *later = NULL;
+    CHECK(cudaStreamBeginCapture(stream_of(lane), cudaStreamCaptureModeGlobal) == cudaSuccess);
+    WORKS(affinity_lane_allocate(lane, 256, &temporary, &why));
+    WORKS(affinity_lane_deallocate(lane, temporary, 256, &why));
+    CHECK(cudaStreamEndCapture(stream_of(lane), &graph) == cudaSuccess);
+    WORKS(affinity_lane_allocate(lane, 256, &later, &why));
+    CHECK(later != temporary);
+    WORKS(affinity_lane_deallocate(lane, later, 256, &why));
+    CHECK(cudaGraphDestroy(graph) == cudaSuccess);
+}
+
 static void a_real_lane_cannot_wait_for_a_simulated_one(affinity_lane* lane) {
     affinity_context* simulator = alone("simulated_gpus=1");
     affinity_lane* simulated = NULL;
@@ -51,6 +64,7 @@ int test_cuda(void) {
     cudaStream_t own = NULL;
     WORKS(affinity_acquire(gpu, 0, &lane, &why));
     the_stream_and_handle_are_the_vendors(lane);
+    a_graph_keeps_what_its_capture_frees(lane);
     a_real_lane_cannot_wait_for_a_simulated_one(lane);
     affinity_release(lane);
 

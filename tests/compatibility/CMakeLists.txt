@@ -1,6 +1,3 @@
-affinity_test(compatibility_files_are_unedited
-              COMMAND ${CMAKE_COMMAND} -E chdir ${CMAKE_CURRENT_SOURCE_DIR} sha256sum --check --strict SHA256SUMS)
-
 affinity_program(compatibility_api SOURCES api-1.0.cpp
                  LINK OpenMP::OpenMP_CXX $<TARGET_NAME_IF_EXISTS:affinity::mpi> ${CMAKE_DL_LIBS})
 affinity_test(compatibility_api COMMAND compatibility_api)

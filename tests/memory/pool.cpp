@@ -86,13 +86,52 @@ TEST_CASE("memory that the driver refuses within the budget is an error that say
     CHECK_NOTHROW(gpu.deallocate(gpu.allocate(8 * gib)));
 }
 
-TEST_CASE("during a capture that the program began, an allocation that needs the driver is refused") {
+TEST_CASE("what the context frees goes back to the driver, beyond a cache, unless it is reserved") {
+    for (const bool reserve : {false, true}) {
+        const auto gpu = support::small_context(support::lone_process(), {.reserve = reserve});
+        std::vector<void*> blocks;
+        for (const std::size_t size : {500, 100, 90, 80, 20, 20, 3, 1}) blocks.push_back(gpu.allocate(size * mib));
+        for (void* each : blocks) gpu.deallocate(each);
+        CHECK((reserve ? gpu.runtime().used_bytes(0) == gib : gpu.runtime().used_bytes(0) <= 128 * mib));
+        gpu.deallocate(gpu.allocate(60 * mib));
+        gpu.runtime().fail_call(1, "allocate"); // the newest chunk is the one that stays
+        CHECK_NOTHROW(gpu.deallocate(gpu.allocate(60 * mib)));
+    }
+}
+
+TEST_CASE("available and largest_block name no more than the GPU has, and the error agrees with them") {
+    const auto process = support::lone_process();
+    const support::context gpu{affinity::single_process{}, {}, process};
+    gpu.acquire().make_buffer<char>(gib).reset();
+    void* const outside = process.allocate(10 * gib);
+    const std::size_t largest = gpu.largest_block();
+    CHECK(largest == gpu.available());
+    CHECK(largest <= process.free_memory() + gib);
+    CHECK(largest > process.free_memory() + gib - 16 * mib);
+    gpu.deallocate(gpu.allocate(largest));
+    CHECK_REFUSED(gpu.allocate(8 * gib), out_of_memory, "largest free block is 5.50 GiB");
+    process.deallocate(outside);
+}
+
+TEST_CASE("an error never names a free block as large as the request") {
     const auto gpu = support::small_context(support::lone_process());
+    CHECK_REFUSED(gpu.allocate(gib + 1), out_of_memory, "largest free block is 1073741824 bytes");
     const auto lane = gpu.acquire();
-    gpu.runtime().begin_capture(lane.stream());
-    CHECK_REFUSED(lane.allocate(mib), usage_error, "captured");
-    gpu.runtime().destroy_graph(gpu.runtime().end_capture(lane.stream()));
-    CHECK(lane.make_buffer<char>(mib).size() == mib);
+    std::vector<affinity::buffer<char, affinity::simulated>> blocks;
+    while (gpu.available() > 0) blocks.push_back(lane.make_buffer<char>(mib));
+    blocks.pop_back();
+    CHECK_REFUSED(gpu.charge(mib), out_of_memory, "largest free block is 0 B");
+}
+
+TEST_CASE("hand-overs beside a large block do not pile up") {
+    const auto gpu = support::small_context(support::lone_process());
+    const std::array lanes{gpu.make_lane(), gpu.make_lane()};
+    const auto matrix = lanes[0].make_buffer<char>(900 * mib);
+    for (int round = 1; round <= 50000; ++round) {
+        lanes[1].deallocate(lanes[0].allocate(8), 8);
+        if (round % 1000 == 0) lanes[1].synchronize();
+    }
+    CHECK(gpu.statistics().held <= 906 * mib);
 }
 
 TEST_CASE("one small block does not pin the chunk that a large one has left") {

@@ -81,14 +81,63 @@ TEST_CASE("one thread's allocations, handles and trim spare another's capture, i
     }
 }
 
-TEST_CASE("a request that needs a capturing lane's memory waits for the capture to end") {
+TEST_CASE("a request takes the cached memory of a lane that the program is capturing, after its earlier work") {
     const tight_pool pool;
-    pool.process.begin_capture(pool.grower.stream(), simulated::capture_mode::thread_only);
-    const std::size_t calls = pool.process.calls();
-    std::thread needy{[&] { CHECK_NOTHROW(pool.other.make_buffer<char>(700 * mib).reset()); }};
-    while (pool.process.calls() < calls + 100) std::this_thread::yield();
+    bool ran = false;
+    simulated::launch(pool.grower.stream(), [&] { ran = true; });
+    pool.process.begin_capture(pool.grower.stream(), simulated::capture_mode::global);
+    on_new_thread([&] { pool.other.make_buffer<char>(600 * mib).reset(); });
+    CHECK(ran);
     CHECK_NOTHROW(pool.process.destroy_graph(pool.process.end_capture(pool.grower.stream())));
-    needy.join();
+}
+
+TEST_CASE("a request sees the frees that another thread's synchronize is completing") {
+    const simulated process = lone_process();
+    const context gpu = small_context(process);
+    const auto stream = process.create_stream(true);
+    auto outlives_lane = gpu.adopt_stream(stream).make_buffer<char>(600 * mib);
+    outlives_lane.reset();
+    const lane own = gpu.make_lane();
+    const simulated::held_kernel kernel{stream};
+    std::thread waiter{[&] { gpu.synchronize(); }};
+    while (!kernel.is_awaited()) std::this_thread::yield();
+    std::thread ender{[&] {
+        std::this_thread::sleep_for(std::chrono::milliseconds{50});
+        kernel.release();
+    }};
+    CHECK_NOTHROW(own.make_buffer<char>(600 * mib).reset());
+    waiter.join();
+    ender.join();
+}
+
+TEST_CASE("a large request is neither refused nor starved beside threads that never stop handing blocks over") {
+    const context gpu{affinity::single_process{}, {.cap = 256 * mib}, lone_process()};
+    std::atomic<bool> stop{false};
+    run_ranks(5, [&](int thread, const affinity::callback_group& /*team*/) {
+        const std::array lanes{gpu.make_lane(), gpu.make_lane()};
+        for (int round = 0; thread == 0 && round < 60; ++round) {
+            CHECK_NOTHROW(lanes[0].make_buffer<char>(200 * mib).reset());
+            gpu.trim();
+            std::this_thread::sleep_for(std::chrono::milliseconds{2});
+        }
+        if (thread == 0) stop = true;
+        while (!stop) {
+            auto item = lanes[0].make_buffer<char>(mib);
+            simulated::launch(lanes[0].stream(), [] {});
+            lanes[1].take_over(item);
+        }
+    });
+}
+
+TEST_CASE("a thread that wants the gate alone goes before later sharers") {
+    affinity::detail::pool_gate gate;
+    gate.lock_shared();
+    std::thread alone{[&] { const std::lock_guard locked{gate}; }};
+    on_new_thread([&] {
+        CHECK(affinity::detail::wait_until(20, [&] { return !std::shared_lock{gate, std::try_to_lock}; }));
+    });
+    gate.unlock_shared();
+    alone.join();
 }
 
 TEST_CASE("a lane that was adopted and released inside the program's capture loses no memory") {

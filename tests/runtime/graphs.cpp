@@ -1,4 +1,4 @@
-// lane::capture, and the memory and handles that a graph owns.
+// Captures, whoever began them, and the memory and handles that a graph owns.
 
 #include "fixtures.hpp"
 #include "support/assertions.hpp"
@@ -154,19 +154,164 @@ TEST_CASE("threads capture with temporaries under a tight budget, while others w
     });
 }
 
-TEST_CASE("the checking mode catches an allocation or a free in a capture that the program began") {
-    const context gpu = small_context(lone_process(), {.check = true});
+TEST_CASE("ten times the dropped graphs take ten times the driver calls") {
+    const auto calls_for = [](int graphs) {
+        const context gpu = small_context(lone_process());
+        const lane own = gpu.acquire();
+        const simulated::held_kernel kernel{own.stream()};
+        for (int count = 0; count < graphs; ++count) own.launch(own.capture([&] { own.make_buffer<int>(1).reset(); }));
+        return gpu.runtime().calls();
+    };
+    CHECK(calls_for(500) <= 11 * calls_for(50));
+}
+
+template <class Body>
+simulated::graph_type capture_by_program(const context& gpu, const lane& user, Body body) {
+    gpu.runtime().begin_capture(user.stream(), simulated::capture_mode::global);
+    body();
+    return gpu.runtime().end_capture(user.stream());
+}
+
+TEST_CASE("a graph that the program captured keeps its temporaries and inputs until its last launch has ended") {
+    for (unsigned variant = 0; variant < 4; ++variant) {
+        CAPTURE(variant);
+        const simulated process = lone_process();
+        context gpu = small_context(process, {.check = variant % 2 == 1});
+        const auto stream = process.create_stream(true);
+        {
+            const lane own = variant < 2 ? gpu.acquire() : gpu.adopt_stream(stream);
+            int total = 0;
+            add_through_temporary(own, &total, 100); // the usual warm-up
+            own.synchronize();
+            auto input = own.make_buffer<int>(1);
+            void* const plain = own.allocate(1);
+            *input.data() = 10;
+            const auto step = capture_by_program(gpu, own, [&] {
+                simulated::launch(own.stream(), [&total, at = input.data()] { total += *at; });
+                input.reset();
+                own.deallocate(plain, 1);
+                add_through_temporary(own, &total, 7);
+            });
+            CHECK(gpu.statistics().graphs == 3 * 256);
+            std::vector<affinity::buffer<int, simulated>> later(8);
+            own.synchronize();
+            for (auto& each : later) *(each = own.make_buffer<int>(1)).data() = 1;
+            process.launch(step, own.stream());
+            process.destroy_graph(step);
+            CHECK(gpu.statistics().graphs == 3 * 256);
+            own.synchronize();
+            CHECK(total == 117);
+            for (const auto& each : later) CHECK(*each.data() == 1);
+            CHECK(gpu.statistics().graphs == 0);
+        }
+        process.destroy_stream(stream);
+        gpu.close();
+        CHECK(process.live_objects() == 0);
+    }
+}
+
+TEST_CASE("a capture gets the memory that its warm-up left in the lane, and that of a graph still running") {
+    const context gpu = small_context(lone_process());
     const lane own = gpu.acquire();
-    auto numbers = own.make_buffer<int>(1);
-    void* const block = own.allocate(1);
-    const auto stream = own.stream();
-    gpu.runtime().begin_capture(stream);
-    CHECK_REFUSED(own.allocate(1), usage_error, "lane.capture()");
-    CHECK_REFUSED(own.deallocate(block, 1), usage_error, "lane.capture()");
-    numbers.reset();
-    gpu.runtime().destroy_graph(gpu.runtime().end_capture(stream));
-    CHECK_REFUSED(own.stream(), usage_error, "lane.capture()");
-    own.deallocate(block, 1);
+    int total = 0;
+    add_through_temporary(own, &total, 1, 800 * mib / sizeof(int));
+    for (int round = 0; round < 2; ++round) {
+        const auto step =
+            capture_by_program(gpu, own, [&] { add_through_temporary(own, &total, 7, 800 * mib / sizeof(int)); });
+        gpu.runtime().launch(step, own.stream());
+        gpu.runtime().destroy_graph(step);
+    }
+    own.synchronize();
+    CHECK(total == 15);
+}
+
+TEST_CASE("a graph of the program's keeps the handles that it used, and may outlive the context") {
+    const simulated process = lone_process();
+    std::optional gpu{small_context(process)};
+    simulated::graph_type step = nullptr;
+    {
+        const lane own = gpu->acquire();
+        step = capture_by_program(*gpu, own, [&] {
+            static_cast<void>(own.blas());
+            own.make_buffer<int>(1).reset();
+        });
+    }
+    gpu->trim();
+    CHECK(gpu->statistics().handles == simulated::blas_bytes);
+    CHECK_REFUSED(gpu->close(), usage_error, "a graph that the program captured");
+    gpu.reset();
+    process.destroy_graph(step);
+    CHECK(process.live_objects() == 0);
+}
+
+TEST_CASE("the context's waits spare another thread's capture, and are refused in the thread's own") {
+    const context gpu = small_context(lone_process());
+    const lane own = gpu.acquire();
+    void* const block = gpu.allocate(1);
+    gpu.runtime().destroy_graph(capture_by_program(gpu, own, [&] {
+        CHECK_REFUSED(gpu.deallocate(block), usage_error, "being captured on this thread");
+        on_new_thread([&] { gpu.deallocate(block); });
+    }));
+    CHECK(gpu.statistics().live == 0);
+}
+
+TEST_CASE("a graph does not keep a buffer that another thread frees during the capture") {
+    const context gpu = small_context(lone_process());
+    const lane own = gpu.acquire();
+    auto first = own.make_buffer<char>(600 * mib);
+    auto second = own.make_buffer<char>(1);
+    const graph step = own.capture([&] { on_new_thread([&] { first.reset(); }); });
+    const auto other = capture_by_program(gpu, own, [&] { on_new_thread([&] { second.reset(); }); });
+    CHECK(gpu.statistics().live == 0);
+    gpu.runtime().destroy_graph(other);
+}
+
+TEST_CASE("a capture splits and joins its temporaries") {
+    const context gpu = small_context(lone_process());
+    const lane own = gpu.acquire();
+    const graph step = own.capture([&] {
+        own.make_buffer<char>(gib).reset();
+        {
+            const std::array parts{own.make_buffer<char>(600 * mib), own.make_buffer<char>(1),
+                                   own.make_buffer<char>(400 * mib)};
+            CHECK(parts[1].data() == parts[0].data() + 600 * mib);
+        }
+        own.make_buffer<char>(gib).reset();
+    });
+    CHECK(gpu.statistics().graphs == gib);
+}
+
+TEST_CASE("a graph that is launched on another lane takes turns with the other users of its handles") {
+    const context gpu = small_context(lone_process());
+    const std::array lanes{gpu.make_lane(), gpu.make_lane(), gpu.make_lane()};
+    std::string order;
+    const auto use_handle = [&](const char* name) {
+        simulated::launch(lanes[0].blas()->stream, [&order, name] { order += name; });
+    };
+    const graph first = lanes[0].capture([&] { use_handle("first "); });
+    const graph second = lanes[0].capture([&] { use_handle("second "); });
+    use_handle("before ");
+    lanes[1].launch(first);
+    lanes[2].launch(second);
+    use_handle("after");
+    lanes[0].synchronize();
+    CHECK(order == "before first second after");
+}
+
+TEST_CASE("the next thread in a lane does not get the handle that a graph uses") {
+    const context gpu = small_context(lone_process());
+    const simulated::blas_handle* captured = nullptr;
+    graph step;
+    {
+        const lane own = gpu.acquire();
+        step = own.capture([&] { captured = own.blas(); });
+    }
+    CHECK(gpu.acquire().blas() == captured);
+    on_new_thread([&] { CHECK(gpu.acquire().blas() != captured); });
+    CHECK(gpu.statistics().lanes == 1);
+    step = {};
+    gpu.trim();
+    CHECK(gpu.statistics().handles == 0);
 }
 
 } // namespace

@@ -181,7 +181,7 @@ TEST_CASE("adopt_device keeps the program's device, and the other ranks are plac
 }
 
 TEST_CASE("a start that fails leaves the thread on the device that it had") {
-    for (const char* failing : {"free_memory", "incarnation", "allocate"}) {
+    for (const char* failing : {"free_memory", "allocate"}) {
         CAPTURE(failing);
         const simulated process = lone_process(2);
         process.open(1);

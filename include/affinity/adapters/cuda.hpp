@@ -18,14 +18,11 @@ struct cuda_api : cuda_errors, cuda_driver {
     using captured_graph = cudaGraph_t;
     using properties = cudaDeviceProp;
     using pointer_attributes = cudaPointerAttributes;
-    using capture_status = cudaStreamCaptureStatus;
     using ipc_handle = cudaIpcMemHandle_t;
 
     static constexpr status device_full = cudaErrorMemoryAllocation;
     static constexpr status invalid_value = cudaErrorInvalidValue;
     static constexpr status not_ready = cudaErrorNotReady;
-    static constexpr status captured_implicitly = cudaErrorStreamCaptureImplicit;
-    static constexpr capture_status not_capturing = cudaStreamCaptureStatusNone;
     static constexpr auto relaxed = cudaStreamCaptureModeRelaxed;
     static constexpr auto compute_mode_attribute = cudaDevAttrComputeMode;
     static constexpr auto major_attribute = cudaDevAttrComputeCapabilityMajor;
@@ -51,8 +48,6 @@ struct cuda_api : cuda_errors, cuda_driver {
     static constexpr auto create_stream = cudaStreamCreateWithFlags;
     static constexpr auto destroy_stream = cudaStreamDestroy;
     static constexpr auto synchronize_stream = cudaStreamSynchronize;
-    static constexpr auto query_stream = cudaStreamQuery;
-    static constexpr auto capture_of = cudaStreamIsCapturing;
     static constexpr auto create_event = cudaEventCreateWithFlags;
     static constexpr auto destroy_event = cudaEventDestroy;
     static constexpr auto record = cudaEventRecord;

@@ -41,7 +41,7 @@ template <std::same_as<int> Version>
     return address;
 }
 
-/// The few calls of CUDA's driver that the runtime has no equal for.
+/// The calls of CUDA's driver that the runtime has no equal for, or none that is cheap on many threads.
 class cuda_driver {
 public:
     void load() {
@@ -52,7 +52,11 @@ public:
         if (!has_uuid || !find(get_context_, "cuCtxGetCurrent", 4000) || !find(set_context_, "cuCtxSetCurrent", 4000) ||
             !find(context_of_stream_, "cuStreamGetCtx", 9020) || !find(device_at_, "cuDeviceGet", 2000) ||
             !find(attribute_of_device_, "cuDeviceGetAttribute", 2000) ||
-            !find(attribute_of_pointer_, "cuPointerGetAttribute", 4000))
+            !find(attribute_of_pointer_, "cuPointerGetAttribute", 4000) ||
+            !find(is_capturing_, "cuStreamIsCapturing", 10000) || !find(capture_of_, "cuStreamGetCaptureInfo", 11030) ||
+            !find(create_object_, "cuUserObjectCreate", 11030) ||
+            !find(release_object_, "cuUserObjectRelease", 11030) ||
+            !find(retain_object_, "cuGraphRetainUserObject", 11030))
             throw no_device{"the CUDA driver is too old: affinity needs one for CUDA 11.3 (release 465) or later"};
     }
 
@@ -102,6 +106,37 @@ public:
         return ordinal;
     }
 
+    [[nodiscard]] bool is_capturing(cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        const CUresult result = is_capturing_(stream, &status);
+        // The default stream answers with an error while a stream that blocks on it is being captured, and on a thread
+        // with no context.
+        if (result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return true;
+        if (result == CUDA_ERROR_INVALID_CONTEXT) return false;
+        check(result, "StreamIsCapturing");
+        return status != CU_STREAM_CAPTURE_STATUS_NONE;
+    }
+    [[nodiscard]] std::optional<std::uint64_t> capture_id(cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        cuuint64_t id = 0;
+        const bool answered = capture_of_(stream, &status, &id, nullptr, nullptr, nullptr) == CUDA_SUCCESS;
+        return answered && status == CU_STREAM_CAPTURE_STATUS_ACTIVE ? std::optional{id} : std::nullopt;
+    }
+    [[nodiscard]] CUuserObject create_user_object(void* data, CUhostFn release) const {
+        CUuserObject object = nullptr;
+        check(create_object_(&object, data, release, 1, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC), "UserObjectCreate");
+        return object;
+    }
+    /// Releases the object after a failure.
+    void move_to_capture(CUuserObject object, cudaStream_t stream) const {
+        CUstreamCaptureStatus status{};
+        CUgraph graph = nullptr;
+        CUresult result = capture_of_(stream, &status, nullptr, &graph, nullptr, nullptr);
+        if (result == CUDA_SUCCESS) result = retain_object_(graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+        if (result != CUDA_SUCCESS) release_object_(object, 1);
+        check(result, "GraphRetainUserObject");
+    }
+
 private:
     static void check(CUresult result, const char* call) {
         if (result != CUDA_SUCCESS) [[unlikely]]
@@ -133,6 +168,12 @@ private:
     CUresult (*uuid_of_device_)(CUuuid*, CUdevice) = not_loaded;
     CUresult (*attribute_of_device_)(int*, int, CUdevice) = not_loaded;
     CUresult (*attribute_of_pointer_)(void*, CUpointer_attribute, CUdeviceptr) = not_loaded;
+    CUresult (*is_capturing_)(CUstream, CUstreamCaptureStatus*) = not_loaded;
+    CUresult (*capture_of_)(CUstream, CUstreamCaptureStatus*, cuuint64_t*, CUgraph*, const CUgraphNode**,
+                            std::size_t*) = not_loaded;
+    CUresult (*create_object_)(CUuserObject*, void*, CUhostFn, unsigned, unsigned) = not_loaded;
+    CUresult (*release_object_)(CUuserObject, unsigned) = not_loaded;
+    CUresult (*retain_object_)(CUgraph, CUuserObject, unsigned, unsigned) = not_loaded;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -18,6 +18,18 @@ struct cusolver_api {
     static constexpr auto destroy = cusolverDnDestroy;
     static constexpr auto set_stream = cusolverDnSetStream;
     static constexpr auto get_stream = cusolverDnGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { cusolverDnGetDeterministicMode(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetDeterministicMode(library, to); },
+                  [&](auto value) { return cusolverDnSetDeterministicMode(library, value); });
+        if constexpr (requires { cusolverDnGetMathMode(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetMathMode(library, to); },
+                  [&](auto value) { return cusolverDnSetMathMode(library, value); });
+        if constexpr (requires { cusolverDnGetEmulationStrategy(library, nullptr); })
+            visit([&](auto to) { return cusolverDnGetEmulationStrategy(library, to); },
+                  [&](auto value) { return cusolverDnSetEmulationStrategy(library, value); });
+    }
 };
 
 template <>

@@ -19,6 +19,11 @@ struct cusparse_api {
     static constexpr auto set_stream = cusparseSetStream;
     static constexpr auto get_stream = cusparseGetStream;
     static constexpr auto describe = cusparseGetErrorString;
+
+    static void for_each_setting(auto library, auto visit) {
+        visit([&](auto to) { return cusparseGetPointerMode(library, to); },
+              [&](auto value) { return cusparseSetPointerMode(library, value); });
+    }
 };
 
 template <>

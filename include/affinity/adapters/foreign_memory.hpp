@@ -42,20 +42,13 @@ void free_without_throwing(void* pointer, Free free, DeviceOf device_of) noexcep
     }
 }
 
-template <backend Backend>
-void refuse_capture(const Backend& runtime, typename Backend::stream_type stream) {
-    if (runtime.is_capturing(stream))
-        throw usage_error{"the pool cannot allocate or free on a stream that is being captured into a graph. Do so "
-                          "before the capture begins or after it ends."};
-}
-
 /// A block for work on any stream of the device. Quickest on the stream of the calling thread's lane.
 template <backend Backend>
 [[nodiscard]] void* allocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream,
                                 std::size_t bytes) {
     const lane<Backend> own = gpu.acquire(index);
     if (stream == own.stream()) return own.allocate(bytes);
-    refuse_capture(gpu.runtime(), stream);
+    if (gpu.runtime().capture_id(stream)) return gpu.adopt_stream(stream, index).allocate(bytes);
     return gpu.allocate(bytes, index);
 }
 
@@ -67,7 +60,7 @@ void deallocate_on(const device_context<Backend>& gpu, int index, typename Backe
     const lane<Backend> own = gpu.acquire(index);
     if (stream != own.stream()) {
         const Backend& runtime = gpu.runtime();
-        refuse_capture(runtime, stream);
+        if (runtime.capture_id(stream)) return gpu.adopt_stream(stream, index).deallocate(pointer, bytes);
         const typename Backend::event_type done = runtime.create_event();
         try {
             runtime.record(done, stream);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/adapters/untyped_value.hpp>
 #include <affinity/adapters/vendor_backend.hpp>
 
 #include <hip/hip_runtime_api.h>
@@ -23,15 +24,12 @@ struct hip_api {
     using status = hipError_t;
     using properties = hipDeviceProp_t;
     using pointer_attributes = hipPointerAttribute_t;
-    using capture_status = hipStreamCaptureStatus;
     using ipc_handle = hipIpcMemHandle_t;
 
     static constexpr status success = hipSuccess;
     static constexpr status device_full = hipErrorOutOfMemory;
     static constexpr status invalid_value = hipErrorInvalidValue;
     static constexpr status not_ready = hipErrorNotReady;
-    static constexpr status captured_implicitly = hipErrorStreamCaptureImplicit;
-    static constexpr capture_status not_capturing = hipStreamCaptureStatusNone;
     static constexpr auto relaxed = hipStreamCaptureModeRelaxed;
     static constexpr auto compute_mode_attribute = hipDeviceAttributeComputeMode;
     static constexpr auto major_attribute = hipDeviceAttributeComputeCapabilityMajor;
@@ -60,8 +58,6 @@ struct hip_api {
     static constexpr auto create_stream = hipStreamCreateWithFlags;
     static constexpr auto destroy_stream = hipStreamDestroy;
     static constexpr auto synchronize_stream = hipStreamSynchronize;
-    static constexpr auto query_stream = hipStreamQuery;
-    static constexpr auto capture_of = hipStreamIsCapturing;
     static constexpr auto create_event = hipEventCreateWithFlags;
     static constexpr auto destroy_event = hipEventDestroy;
     static constexpr auto record = hipEventRecord;
@@ -132,6 +128,54 @@ struct hip_api {
             hipPointerGetAttribute(&id, HIP_POINTER_ATTRIBUTE_BUFFER_ID, reinterpret_cast<hipDeviceptr_t>(pointer));
         clear_error<hip_api>(asked);
         return asked == success ? std::optional{id} : std::nullopt;
+    }
+
+    [[nodiscard]] static bool is_capturing(stream_type stream) {
+        hipStreamCaptureStatus capture{};
+        const status asked = hipStreamIsCapturing(stream, &capture);
+        // The default stream answers with an error while a stream that blocks on it is being captured.
+        if (asked != hipErrorStreamCaptureImplicit) check_call<hip_api>(asked, "StreamIsCapturing");
+        clear_error<hip_api>(asked);
+        return asked != success || capture != hipStreamCaptureStatusNone;
+    }
+    [[nodiscard]] static std::optional<std::uint64_t> capture_id(stream_type stream) {
+        hipStreamCaptureStatus capture{};
+        unsigned long long id = 0;
+        const status asked = hipStreamGetCaptureInfo(stream, &capture, &id);
+        clear_error<hip_api>(asked);
+        if (asked != success || capture != hipStreamCaptureStatusActive) return std::nullopt;
+        return id;
+    }
+    /// Before ROCm 6.3 an executable graph does not keep its graph's user objects.
+    [[nodiscard]] static untyped_value create_user_object([[maybe_unused]] auto* data,
+                                                          [[maybe_unused]] void (*release)(void*)) {
+        untyped_value object;
+        if constexpr (requires { hipUserObjectCreate(object.out(), data, release, 1, 1); }) {
+            constexpr unsigned no_destructor_sync = 1;
+            int version = 0;
+            check_call<hip_api>(hipRuntimeGetVersion(&version), "RuntimeGetVersion");
+            if (vendor == gpu_vendor::nvidia || version >= 60300000) {
+                check_call<hip_api>(hipUserObjectCreate(object.out(), data, release, 1, no_destructor_sync),
+                                    "UserObjectCreate");
+                return object;
+            }
+        }
+        throw usage_error{
+            "the lane's stream is being captured by the program, and a graph cannot keep memory before ROCm 6.3. "
+            "Capture with lane.capture(), or allocate before the capture and free after the last launch."};
+    }
+    /// Releases the object after a failure.
+    static void move_to_capture([[maybe_unused]] auto object, [[maybe_unused]] auto stream) {
+        if constexpr (requires { hipUserObjectRelease(object, 1); }) {
+            constexpr unsigned move = 1;
+            hipStreamCaptureStatus capture{};
+            unsigned long long id = 0;
+            hipGraph_t graph = nullptr;
+            status result = hipStreamGetCaptureInfo_v2(stream, &capture, &id, &graph, nullptr, nullptr);
+            if (result == success) result = hipGraphRetainUserObject(graph, object, 1, move);
+            if (result != success) static_cast<void>(hipUserObjectRelease(object, 1));
+            check_call<hip_api>(result, "GraphRetainUserObject");
+        }
     }
 
     template <class Stream>

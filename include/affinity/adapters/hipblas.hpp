@@ -19,6 +19,20 @@ struct hipblas_api {
     static constexpr auto set_stream = hipblasSetStream;
     static constexpr auto get_stream = hipblasGetStream;
     static constexpr auto describe = hipblasStatusToString;
+
+    static void for_each_setting(auto library, auto visit) {
+        visit([&](auto to) { return hipblasGetPointerMode(library, to); },
+              [&](auto value) { return hipblasSetPointerMode(library, value); });
+        if constexpr (requires { hipblasGetAtomicsMode(library, nullptr); })
+            visit([&](auto to) { return hipblasGetAtomicsMode(library, to); },
+                  [&](auto value) { return hipblasSetAtomicsMode(library, value); });
+        if constexpr (requires { hipblasGetMathMode(library, nullptr); })
+            visit([&](auto to) { return hipblasGetMathMode(library, to); },
+                  [&](auto value) { return hipblasSetMathMode(library, value); });
+    }
+    static auto drop_workspace(auto library) -> decltype(hipblasSetWorkspace(library, nullptr, 0)) {
+        return hipblasSetWorkspace(library, nullptr, 0);
+    }
 };
 
 template <>

@@ -18,6 +18,12 @@ struct hipsolver_api {
     static constexpr auto destroy = hipsolverDestroy;
     static constexpr auto set_stream = hipsolverSetStream;
     static constexpr auto get_stream = hipsolverGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { hipsolverGetDeterministicMode(library, nullptr); })
+            visit([&](auto to) { return hipsolverGetDeterministicMode(library, to); },
+                  [&](auto value) { return hipsolverSetDeterministicMode(library, value); });
+    }
 };
 
 template <>

@@ -18,6 +18,12 @@ struct hipsparse_api {
     static constexpr auto destroy = hipsparseDestroy;
     static constexpr auto set_stream = hipsparseSetStream;
     static constexpr auto get_stream = hipsparseGetStream;
+
+    static void for_each_setting([[maybe_unused]] auto library, [[maybe_unused]] auto visit) {
+        if constexpr (requires { hipsparseGetPointerMode(library, nullptr); })
+            visit([&](auto to) { return hipsparseGetPointerMode(library, to); },
+                  [&](auto value) { return hipsparseSetPointerMode(library, value); });
+    }
 };
 
 template <>

@@ -2,6 +2,8 @@
 
 #include <affinity/adapters/reset_detector.hpp>
 
+#include <pthread.h>
+
 #include <memory>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -86,15 +88,6 @@ public:
     }
     static void destroy_stream(stream_type stream) { check(Api::destroy_stream(stream), "StreamDestroy"); }
     static void synchronize_stream(stream_type stream) { check(Api::synchronize_stream(stream), "StreamSynchronize"); }
-    [[nodiscard]] static bool is_idle(stream_type stream) {
-        return succeeded(Api::query_stream(stream), Api::not_ready, "StreamQuery");
-    }
-    [[nodiscard]] static bool is_capturing(stream_type stream) {
-        typename Api::capture_status status{};
-        // The default stream answers with an error while a stream that blocks on it is being captured.
-        return !succeeded(Api::capture_of(stream, &status), Api::captured_implicitly, "StreamIsCapturing") ||
-               status != Api::not_capturing;
-    }
     [[nodiscard]] static bool is_per_thread(stream_type stream) { return Api::is_per_thread(stream); }
     [[nodiscard]] std::optional<int> device_of(stream_type stream) const { return api_.device_of(stream); }
 
@@ -113,6 +106,14 @@ public:
 
     [[nodiscard]] static int relax_capture() { return exchange_capture_mode(Api::relaxed); }
     static void restore_capture(int mode) { exchange_capture_mode(static_cast<capture_mode>(mode)); }
+    [[nodiscard]] bool is_capturing(stream_type stream) const { return api_.is_capturing(stream); }
+    [[nodiscard]] std::optional<std::uint64_t> capture_id(stream_type stream) const { return api_.capture_id(stream); }
+    void retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const {
+        auto kept = std::make_unique<std::shared_ptr<void>>(std::move(owner));
+        const auto object = api_.create_user_object(kept.get(), release_on_new_thread);
+        static_cast<void>(kept.release()); // NOLINT(bugprone-unused-return-value): the user object owns it
+        api_.move_to_capture(object, stream);
+    }
     static void begin_capture(stream_type stream) {
         check(Api::begin_capture(stream, Api::relaxed), "StreamBeginCapture");
     }
@@ -161,6 +162,15 @@ private:
         if (status != expected) check(status, call);
         clear_error<Api>(status);
         return status != expected;
+    }
+
+    /// The runtime's own thread may not call the runtime, and the owner's destructor may have to.
+    static void release_on_new_thread(void* kept) {
+        const auto release = [](void* owner) -> void* {
+            delete static_cast<std::shared_ptr<void>*>(owner);
+            return nullptr;
+        };
+        if (pthread_t thread{}; ::pthread_create(&thread, nullptr, release, kept) == 0) ::pthread_detach(thread);
     }
 
     static int exchange_capture_mode(capture_mode mode) {

@@ -1,10 +1,14 @@
 #pragma once
 
+#include <affinity/adapters/untyped_value.hpp>
 #include <affinity/adapters/vendor_errors.hpp>
+
+#include <array>
 
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The handle traits of any library that is shaped like cuBLAS. `Library` names its calls, and `Api` its runtime's.
+/// `Library::for_each_setting(handle, visit)` calls `visit(get, set)` for all else that a user can change.
 template <class Library, class Api>
 struct vendor_handle {
     using type = typename Library::handle;
@@ -30,6 +34,27 @@ struct vendor_handle {
         return handle;
     }
     static void destroy(type handle) { check(Library::destroy(handle), "Destroy"); }
+
+    /// A new handle's settings are read, since environment variables and releases change the defaults.
+    using settings = std::array<untyped_value, 12>;
+    [[nodiscard]] static settings settings_of(type handle) noexcept {
+        settings found;
+        auto next = found.begin();
+        Library::for_each_setting(handle, [&](auto get, auto /*set*/) { static_cast<void>(get(next++->out())); });
+        return found;
+    }
+    static void reset(type handle, stream_type stream, const settings& original) {
+        check(Library::set_stream(handle, stream), "SetStream"); // cuBLAS drops a user's workspace too
+        auto next = original.begin();
+        Library::for_each_setting(handle, [&](auto get, auto set) {
+            const untyped_value wanted = *next++;
+            untyped_value now;
+            if (get(now.out()) == Library::success && now.bits != wanted.bits) check(set(wanted), "Set*");
+        });
+        if constexpr (requires { Library::drop_workspace(handle); })
+            check(Library::drop_workspace(handle), "SetWorkspace");
+    }
+
     [[nodiscard]] static stream_type stream_of(type handle) {
         stream_type stream{};
         check(Library::get_stream(handle, &stream), "GetStream");

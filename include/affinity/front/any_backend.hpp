@@ -78,7 +78,8 @@ public:
     [[nodiscard]] virtual bool is_done(opaque event) const = 0;
     virtual void synchronize_event(opaque event) const = 0;
 
-    // These do nothing where the backend lacks them. The front offers graphs and pinned memory only where it has them.
+    [[nodiscard]] virtual std::optional<std::uint64_t> capture_id(opaque stream) const = 0;
+    virtual void retain_in_capture(opaque stream, std::shared_ptr<void> owner) const = 0;
     [[nodiscard]] virtual int relax_capture() const = 0;
     virtual void restore_capture(int mode) const = 0;
     virtual void begin_capture(opaque stream) const = 0;
@@ -94,6 +95,7 @@ class backend_adapter final : public any_backend {
     using binding_type = typename Backend::binding;
     using stream_type = typename Backend::stream_type;
     using event_type = typename Backend::event_type;
+    using graph_type = typename Backend::graph_type;
 
 public:
     explicit backend_adapter(Backend given) : runtime{std::move(given)} {}
@@ -143,34 +145,22 @@ public:
     bool is_done(opaque event) const override { return runtime.is_done(event_of(event)); }
     void synchronize_event(opaque event) const override { runtime.synchronize_event(event_of(event)); }
 
-    int relax_capture() const override {
-        if constexpr (relaxes_capture<Backend>) return runtime.relax_capture();
-        return 0;
+    std::optional<std::uint64_t> capture_id(opaque stream) const override {
+        return runtime.capture_id(stream_of(stream));
     }
-    void restore_capture([[maybe_unused]] int mode) const override {
-        if constexpr (relaxes_capture<Backend>) runtime.restore_capture(mode);
+    void retain_in_capture(opaque stream, std::shared_ptr<void> owner) const override {
+        runtime.retain_in_capture(stream_of(stream), std::move(owner));
     }
-    void begin_capture([[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>) runtime.begin_capture(stream_of(stream));
+    int relax_capture() const override { return runtime.relax_capture(); }
+    void restore_capture(int mode) const override { runtime.restore_capture(mode); }
+    void begin_capture(opaque stream) const override { runtime.begin_capture(stream_of(stream)); }
+    opaque end_capture(opaque stream) const override { return to_opaque(runtime.end_capture(stream_of(stream))); }
+    void launch(opaque graph, opaque stream) const override {
+        runtime.launch(from_opaque<graph_type>(graph), stream_of(stream));
     }
-    opaque end_capture([[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>) return to_opaque(runtime.end_capture(stream_of(stream)));
-        return {};
-    }
-    void launch([[maybe_unused]] opaque graph, [[maybe_unused]] opaque stream) const override {
-        if constexpr (graph_backend<Backend>)
-            runtime.launch(from_opaque<typename Backend::graph_type>(graph), stream_of(stream));
-    }
-    void destroy_graph([[maybe_unused]] opaque graph) const override {
-        if constexpr (graph_backend<Backend>) runtime.destroy_graph(from_opaque<typename Backend::graph_type>(graph));
-    }
-    void* allocate_pinned([[maybe_unused]] std::size_t bytes) const override {
-        if constexpr (pinned_backend<Backend>) return runtime.allocate_pinned(bytes);
-        return nullptr;
-    }
-    void deallocate_pinned([[maybe_unused]] void* pointer) const override {
-        if constexpr (pinned_backend<Backend>) runtime.deallocate_pinned(pointer);
-    }
+    void destroy_graph(opaque graph) const override { runtime.destroy_graph(from_opaque<graph_type>(graph)); }
+    void* allocate_pinned(std::size_t bytes) const override { return runtime.allocate_pinned(bytes); }
+    void deallocate_pinned(void* pointer) const override { runtime.deallocate_pinned(pointer); }
 
     Backend runtime;
 

@@ -39,12 +39,19 @@ public:
         const std::size_t bytes = std::exchange(size_, 0) * sizeof(T);
         void* const freed = std::exchange(data_, nullptr);
         if (freed == nullptr || lane_->device.fork.in_child()) return;
-        if (Kind == memory_kind::pinned || !lane_->memory.try_free(freed, bytes, block::state::buffer, epoch_))
+        if (Kind == memory_kind::pinned || may_be_in_capture() ||
+            !lane_->memory.try_free(freed, bytes, block::state::buffer, epoch_))
             call_core(*lane_, &lane_core::free_buffer, Kind, freed, bytes, epoch_);
     }
 
 private:
     friend class lane<Backend>;
+
+    /// Any other thread may be a stream callback, which must not call the driver. An adopted stream may be gone.
+    [[nodiscard]] bool may_be_in_capture() const noexcept {
+        return lane_->last_thread.load(std::memory_order_relaxed) == this_thread() &&
+               (lane_->adopts || !typed_device<Backend>{lane_->device}.is_running(lane_->stream));
+    }
 
     void swap(basic_buffer& other) noexcept {
         std::swap(lane_, other.lane_);

@@ -28,6 +28,8 @@ public:
 
     /// Not the destructor's job, because after a device reset the handle must be left alone.
     virtual void destroy() = 0;
+    /// Makes it as new, on the lane's stream. False where only a new handle will do.
+    [[nodiscard]] virtual bool reset(opaque lane_stream) = 0;
     /// Nothing where its traits cannot tell.
     [[nodiscard]] virtual std::optional<opaque> stream() const = 0;
 };
@@ -64,6 +66,7 @@ public:
     /// May destroy this object, if the context is gone.
     void release(bool owned) noexcept {
         if (--depth > 0) return;
+        ++releases;
         if (owned) [[unlikely]]
             return call_core(*this, &lane_core::release_owned);
         if ((user.exchange(nobody, std::memory_order_acq_rel) & orphaned) != 0) [[unlikely]]
@@ -73,7 +76,7 @@ public:
     [[nodiscard]] virtual void* allocate(memory_kind kind, std::size_t bytes, block::state use,
                                          std::string_view label) = 0;
     virtual void deallocate(memory_kind kind, void* pointer, std::size_t bytes) = 0;
-    /// From any thread, with no driver call outside the checking mode. May destroy this object.
+    /// From any thread. Only the lane's `last_thread` calls the driver. May destroy this object.
     virtual void free_buffer(memory_kind kind, void* pointer, std::size_t bytes, std::uint64_t made_in) noexcept = 0;
     /// Becomes the lane of a buffer that `previous` had in its epoch `made_in`.
     virtual void take_over(lane_core& previous, std::uint64_t made_in) = 0;
@@ -93,14 +96,16 @@ public:
 
     device_core& device;
     arena& memory;
+    const bool adopts; ///< its streams are the program's
     std::atomic<std::uintptr_t> user{nobody};
+    std::atomic<std::uintptr_t> last_thread{0}; ///< to use it. A capture of its stream is taken to be that thread's.
     // Only its user touches these.
     std::size_t depth = 0;
     opaque stream{};
-    void* blas = nullptr;
+    std::size_t releases = 0; ///< tells one user from the next
 
 protected:
-    lane_core(device_core& owner, arena& own) : device{owner}, memory{own} {}
+    lane_core(device_core& owner, arena& own, bool adopting) : device{owner}, memory{own}, adopts{adopting} {}
     ~lane_core() = default;
 
     virtual void release_owned() noexcept = 0;
@@ -117,6 +122,7 @@ public:
         if (lane == nullptr || (lane->user.load(std::memory_order_relaxed) != self && !lane->claim(self))) [[unlikely]]
             lane = &call_core(*this, &device_core::acquire_another);
         ++lane->depth;
+        lane->last_thread.store(self, std::memory_order_relaxed);
         return *lane;
     }
     /// A lane for the program to keep, on `stream` if one is given.
@@ -130,6 +136,7 @@ public:
     virtual void refund(std::size_t bytes) = 0;
     virtual void synchronize() = 0;
     virtual void trim() = 0;
+    [[nodiscard]] virtual std::size_t available() = 0;
     [[nodiscard]] virtual std::size_t largest_block() = 0;
     [[nodiscard]] virtual memory_statistics statistics(memory_kind kind) = 0;
     [[nodiscard]] virtual std::string memory_report() = 0;
@@ -137,6 +144,7 @@ public:
     const std::unique_ptr<const any_backend> runtime;
     const int ordinal;
     const opaque binding;
+    const std::uint64_t incarnation = runtime->incarnation(binding);
     const bool checking;
     const fork_guard fork;
 
@@ -169,6 +177,16 @@ struct typed_device {
     /// A thread that had no context reports device 0; restoring that would create a context there.
     void restore(binding_type before) const noexcept {
         if (before != binding_type{}) attempt([&] { core.runtime->make_current(to_opaque(before)); });
+    }
+
+    /// Whether the fast path may serve a stream: no reset has destroyed it, and nobody is capturing it.
+    [[nodiscard]] bool is_running(const opaque& stream) const noexcept {
+        try {
+            return runtime().incarnation(from_opaque<binding_type>(core.binding)) == core.incarnation &&
+                   !runtime().is_capturing(from_opaque<typename Backend::stream_type>(stream));
+        } catch (...) {
+            return false;
+        }
     }
 
     const device_core& core;

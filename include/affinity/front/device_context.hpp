@@ -82,10 +82,9 @@ public:
     [[nodiscard]] bool sharing_is_estimate() const { return summary_.estimated; }
     [[nodiscard]] std::size_t budget(int index = 0) const { return has_device() ? planned(index).budget : 0; }
 
-    /// The budget, less charges and live blocks.
+    /// The budget, less charges and live blocks, as far as the GPU still has it. It asks the driver.
     [[nodiscard]] std::size_t available(int index = 0) const {
-        const memory_statistics pool = statistics(index);
-        return detail::minus_or_zero(pool.budget, pool.charged + pool.live);
+        return has_device() ? call_core(at(index), &device_core::available) : 0;
     }
     /// The largest allocation that would succeed now. It may wait for the GPU, so keep it out of inner loops.
     [[nodiscard]] std::size_t largest_block(int index = 0) const {
@@ -143,6 +142,7 @@ public:
     }
 
     /// Waits for the device and frees, as `cudaFree` does, any block that no buffer owns. Null is ignored.
+    /// The memory goes back to the driver, beyond a small cache, unless the option `reserve` is on.
     void deallocate(void* pointer) const {
         if (pointer == nullptr) return;
         static_cast<void>(at(0));

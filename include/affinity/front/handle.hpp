@@ -13,6 +13,15 @@ concept has_solver = handle_traits<solver_of<Backend>, Backend>;
 template <class Backend>
 concept has_sparse = handle_traits<sparse_of<Backend>, Backend>;
 
+template <class Traits>
+[[nodiscard]] auto settings_of([[maybe_unused]] const typename Traits::type& handle) {
+    if constexpr (requires { Traits::settings_of(handle); }) {
+        return Traits::settings_of(handle);
+    } else {
+        return nullptr;
+    }
+}
+
 /// The handle that `Traits` describes, as the core sees it.
 template <class Traits, backend Backend>
 class handle_adapter final : public any_handle {
@@ -23,6 +32,15 @@ public:
     [[nodiscard]] static handle_factory factory() { return {typeid(Traits), Traits::name, charge, create}; }
 
     void destroy() override { Traits::destroy(value); }
+    bool reset(opaque lane_stream) override {
+        [[maybe_unused]] const auto wanted = from_opaque<typename Backend::stream_type>(lane_stream);
+        if constexpr (requires { Traits::reset(value, wanted, settings_); }) {
+            Traits::reset(value, wanted, settings_);
+        } else if constexpr (requires { Traits::reset(value, wanted); }) {
+            Traits::reset(value, wanted);
+        }
+        return stream().value_or(lane_stream) == lane_stream;
+    }
     std::optional<opaque> stream() const override {
         if constexpr (requires { Traits::stream_of(value); })
             return to_opaque<typename Backend::stream_type>(Traits::stream_of(value));
@@ -40,6 +58,8 @@ private:
     static std::unique_ptr<any_handle> create(opaque stream) {
         return std::unique_ptr<any_handle>{new handle_adapter{stream}};
     }
+
+    const decltype(settings_of<Traits>(value)) settings_ = settings_of<Traits>(value);
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -44,6 +44,8 @@ struct alignas(64) block {
     bool labelled = false;
     std::uint8_t graphs = 0; ///< how many graphs own it
     std::uint8_t events = 0; ///< how many events must pass before it is reused
+
+    [[nodiscard]] bool fills_chunk() const { return before == after; }
 };
 
 /// One allocation from the driver. It is in one heap at a time, and moves to another only when it is empty.
@@ -52,6 +54,9 @@ struct chunk {
     std::size_t size = 0;
     pool_arena* owner = nullptr;
     block* first = nullptr;
+    std::size_t index = 0;     ///< in its heap's list
+    std::size_t pinned_by = 0; ///< the size of the block that last found it empty
+    std::size_t pinned_at = 0; ///< when, by its arena's `size_history`
 
     [[nodiscard]] bool is_empty() const { return first->is == block::state::free && first->size == size; }
 };
@@ -82,25 +87,34 @@ public:
     }
 
     /// A free block of at least `size` in a chunk of at most `largest_chunk`, from the lowest bin that has one.
-    [[nodiscard, gnu::noinline]] block* best_fit(std::size_t size, std::size_t largest_chunk) const {
-        block* found = size <= small_chunk ? search(bin_of(size), small_bins - 1, size, largest_chunk) : nullptr;
+    /// With `whole`, only an empty chunk will do.
+    [[nodiscard, gnu::noinline]] block* best_fit(std::size_t size, std::size_t largest_chunk,
+                                                 bool whole = false) const {
+        const auto fits = [&](const block& each) {
+            return each.size >= size && each.source->size <= largest_chunk && (!whole || each.fills_chunk());
+        };
+        block* found = size <= small_chunk ? search(bin_of(size), small_bins - 1, fits) : nullptr;
         if (found != nullptr || largest_chunk <= small_chunk) return found;
         const std::size_t last = bin_of(largest_chunk < largest_size ? largest_chunk : largest_size);
-        return search(small_bins + bin_of(size), small_bins + last, size, largest_chunk);
+        return search(small_bins + bin_of(size), small_bins + last, fits);
     }
+    /// An empty chunk within 1/16 of the largest, or null.
+    [[nodiscard]] block* large_empty_chunk() const {
+        for (std::size_t bin = empty_bytes_ > 0 ? bins_.size() : 0; bin-- > 0;)
+            for (block* next = bins_[bin]; next != &end_; next = next->next)
+                if (next->fills_chunk()) return next;
+        return nullptr;
+    }
+    /// The size of all the empty chunks.
+    [[nodiscard]] std::size_t empty_bytes() const { return empty_bytes_; }
 
     /// Withholds the first `size` bytes of a free block.
     block* take(block* found, std::size_t size) {
         prepare();
         unbin(found);
+        empty_bytes_ -= found->size * std::size_t{found->fills_chunk()};
         found->is = block::state::withheld;
-        if (found->size == size) return found;
-        block* rest = new_block(found->address + size, found->size - size, *found->source);
-        rest->first_bin = found->first_bin;
-        join(rest, found->after);
-        join(found, rest);
-        found->size = size;
-        rebin(rest);
+        if (found->size > size) rebin(split(found, size));
         return found;
     }
 
@@ -115,7 +129,30 @@ public:
             absorb_next(freed);
         }
         rebin(freed);
+        empty_bytes_ += freed->size * std::size_t{freed->fills_chunk()};
         return freed;
+    }
+
+    /// After this, the next `split` or `take` allocates nothing.
+    void prepare() {
+        if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
+            add_spares();
+    }
+    /// Cuts a withheld block down to `size`, and gives the rest. Call `prepare` first.
+    block* split(block* whole, std::size_t size) {
+        block* rest = new_block(whole->address + size, whole->size - size, *whole->source);
+        rest->first_bin = whole->first_bin;
+        join(rest, whole->after);
+        join(whole, rest);
+        whole->size = size;
+        return rest;
+    }
+    /// Joins two neighbours that are in no bin, and that no graph or event counts in the second.
+    void absorb_next(block* kept) {
+        block* absorbed = kept->after;
+        kept->size += absorbed->size;
+        join(kept, absorbed->after);
+        recycle(absorbed);
     }
 
     /// Gives a withheld block to the program, so that `find` finds it.
@@ -145,7 +182,9 @@ public:
     /// Adds a chunk as one free block.
     void add(chunk& added) {
         prepare_chunk();
+        added.index = chunks_.size();
         chunks_.push_back(&added);
+        empty_bytes_ += added.size;
         added.first = new_block(added.address, added.size, added);
         added.first->first_bin = added.size <= small_chunk ? 0 : small_bins;
         added.first->before = added.first->after = &end_;
@@ -153,14 +192,11 @@ public:
     }
     /// Removes a chunk that is one withheld block.
     void remove(chunk& removed) {
-        auto position = chunks_.end();
-        while (*--position != &removed) {
-        }
-        chunks_.erase(position);
+        (chunks_[removed.index] = chunks_.back())->index = removed.index;
+        chunks_.pop_back();
         recycle(removed.first);
     }
 
-    /// Oldest first.
     [[nodiscard]] const std::vector<chunk*>& chunks() const { return chunks_; }
 
     template <class Visit>
@@ -181,7 +217,8 @@ private:
         return shift * 16 + (units >> shift);
     }
 
-    [[nodiscard]] block* search(std::size_t bin, std::size_t last, std::size_t size, std::size_t largest_chunk) const {
+    template <class Fits>
+    [[nodiscard]] block* search(std::size_t bin, std::size_t last, Fits fits) const {
         constexpr int most_compared = 8; // a bin may hold thousands of blocks, all within 1/16 of each other
         for (; bin <= last; ++bin) {
             const std::uint64_t bits = filled_[bin / 64] >> bin % 64;
@@ -189,7 +226,7 @@ private:
             block* best = nullptr;
             int compared = 0;
             for (block* next = bins_[bin]; next != &end_ && compared < most_compared; next = next->next) {
-                if (next->size < size || next->source->size > largest_chunk) continue;
+                if (!fits(*next)) continue;
                 if (best == nullptr || next->size < best->size) best = next;
                 ++compared;
             }
@@ -201,12 +238,6 @@ private:
     static void join(block* first, block* second) {
         first->after = second;
         second->before = first;
-    }
-    void absorb_next(block* kept) {
-        block* absorbed = kept->after;
-        kept->size += absorbed->size;
-        join(kept, absorbed->after);
-        recycle(absorbed);
     }
     static void push(block*& head, block* added) {
         added->next = head;
@@ -238,10 +269,6 @@ private:
         return (address * 0x9E3779B97F4A7C15) >> table_shift_;
     }
 
-    void prepare() {
-        if (spare_ == nullptr || spare_->next == nullptr) [[unlikely]]
-            add_spares();
-    }
     block* new_block(std::uintptr_t address, std::size_t size, chunk& source) {
         block* made = spare_;
         spare_ = made->next;
@@ -273,6 +300,7 @@ private:
     block end_; ///< ends every list and borders every chunk, so that linking needs no test
     std::uint64_t filled_words_ = 0;
     std::array<std::uint64_t, bin_words> filled_{};
+    std::size_t empty_bytes_ = 0;
     block* spare_ = nullptr;
     unsigned table_shift_ = 64 - first_table_bits;
     std::vector<block*> buckets_; ///< the program's blocks, by address

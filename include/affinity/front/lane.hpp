@@ -48,15 +48,12 @@ public:
 
     [[nodiscard]] stream_type stream() const { return detail::from_opaque<stream_type>(enter(true).stream); }
 
-    /// This lane's BLAS handle, on its stream. Made on first use, and charged to the budget.
+    /// This lane's BLAS handle, on its stream. Made on first use, charged to the budget, and as new for each user.
     [[nodiscard]] auto blas() const {
         static_assert(detail::has_blas<Backend>,
                       "blas() needs the backend's BLAS header (cublas_v2.h or hipblas/hipblas.h) on the include path, "
                       "and AFFINITY_WITHOUT_BLAS not defined");
-        using traits = detail::blas_of<Backend>;
-        if (enter(true).blas == nullptr) [[unlikely]]
-            core_->blas = find_handle<traits>();
-        return static_cast<typename traits::type>(core_->blas);
+        return handle<detail::blas_of<Backend>>();
     }
     /// As `blas()`, for the vendor's dense solver library.
     [[nodiscard]] auto solver() const {
@@ -71,8 +68,8 @@ public:
     /// As `blas()`, for any library.
     template <handle_traits<Backend> Traits>
     [[nodiscard]] typename Traits::type handle() const {
-        enter(true);
-        return find_handle<Traits>();
+        using adapter = detail::handle_adapter<Traits, Backend>;
+        return static_cast<const adapter&>(call_core(enter(true), &lane_core::handle, adapter::factory())).value;
     }
 
     /// A 256-byte aligned block for work on this lane's stream; null for 0 bytes. Throws `out_of_memory`.
@@ -84,7 +81,7 @@ public:
     /// Frees in the order of this lane's stream, whichever lane of the device allocated. Null is ignored.
     void deallocate(void* pointer, std::size_t bytes) const {
         detail::arena& memory = enter(false).memory;
-        if (!memory.try_free(pointer, bytes, use::pointer, memory.epoch)) [[unlikely]]
+        if (!is_running() || !memory.try_free(pointer, bytes, use::pointer, memory.epoch)) [[unlikely]]
             call_core(*core_, &lane_core::deallocate, kind::device, pointer, bytes);
     }
     template <class T>
@@ -96,7 +93,6 @@ public:
 
     /// As `allocate`, for pinned host memory, which the host may use at once.
     [[nodiscard]] void* allocate_pinned(std::size_t bytes, std::string_view label = {}) const {
-        static_assert(pinned_backend<Backend>, "this backend has no pinned memory");
         return call_core(enter(false), &lane_core::allocate, kind::pinned, bytes, use::pointer, label);
     }
     /// The block is reused only when the work that this lane has been given so far has ended.
@@ -105,7 +101,6 @@ public:
     }
     template <class T>
     [[nodiscard]] pinned_buffer<T, Backend> make_pinned(std::size_t count, std::string_view label = {}) const {
-        static_assert(pinned_backend<Backend>, "this backend has no pinned memory");
         pinned_buffer<T, Backend> made;
         fill(made, count, label);
         return made;
@@ -134,7 +129,6 @@ public:
     /// handles on this lane. It must not wait for the GPU or for another thread. If it throws, the capture is dropped.
     template <std::invocable Body>
     [[nodiscard]] graph<Backend> capture(Body&& body) const {
-        static_assert(graph_backend<Backend>, "this backend has no graphs");
         graph<Backend> made;
         made.core_ = call_core(enter(true), &lane_core::begin_capture);
         std::forward<Body>(body)();
@@ -211,8 +205,13 @@ private:
         call_core(core(), &lane_core::enter, thread_, for_launch);
     }
 
+    [[nodiscard]] bool is_running() const {
+        return detail::typed_device<Backend>{core_->device}.is_running(core_->stream);
+    }
+
     void* take(kind from, std::size_t bytes, use held_as, std::string_view label) const {
-        void* pointer = from == kind::device && label.empty() ? core_->memory.try_allocate(bytes, held_as) : nullptr;
+        const bool is_plain = from == kind::device && label.empty() && is_running();
+        void* pointer = is_plain ? core_->memory.try_allocate(bytes, held_as) : nullptr;
         return pointer != nullptr ? pointer : call_core(*core_, &lane_core::allocate, from, bytes, held_as, label);
     }
 
@@ -224,12 +223,6 @@ private:
         made.size_ = count;
         made.lane_ = core_;
         made.epoch_ = core_->memory.epoch;
-    }
-
-    template <class Traits>
-    [[gnu::noinline]] typename Traits::type find_handle() const {
-        using adapter = detail::handle_adapter<Traits, Backend>;
-        return static_cast<const adapter&>(call_core(*core_, &lane_core::handle, adapter::factory())).value;
     }
 
     template <class Argument>

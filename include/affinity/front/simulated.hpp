@@ -114,6 +114,8 @@ public:
 
     /// Makes the `nth` call from now fail, once; with a name, the `nth` call of that member. 0 cancels the failure.
     AFFINITY_CORE void fail_call(std::size_t nth, std::string_view member = "") const;
+    /// Leaves out those that are cheap on a GPU and cannot fail: `current`, `incarnation`, `is_capturing`,
+    /// `capture_id`.
     [[nodiscard]] AFFINITY_CORE std::size_t calls() const;
     /// How many calls were refused because a kernel or a callback made them.
     [[nodiscard]] AFFINITY_CORE std::size_t calls_from_callbacks() const;
@@ -129,7 +131,7 @@ public:
     /// The node of that record.
     [[nodiscard]] AFFINITY_CORE const detail::node_reader& node() const;
 
-    // The members that the concepts of backend.hpp describe.
+    // The members that the `backend` concept describes.
 
     [[nodiscard]] AFFINITY_CORE std::vector<device_info> devices() const;
     AFFINITY_CORE binding open(int ordinal) const;
@@ -156,7 +158,6 @@ public:
     [[nodiscard]] AFFINITY_CORE stream_type create_stream(bool blocking) const;
     AFFINITY_CORE void destroy_stream(stream_type stream) const;
     AFFINITY_CORE void synchronize_stream(stream_type stream) const;
-    [[nodiscard]] AFFINITY_CORE bool is_idle(stream_type stream) const;
     [[nodiscard]] AFFINITY_CORE bool is_capturing(stream_type stream) const;
     [[nodiscard]] static bool is_per_thread(stream_type /*stream*/) { return false; }
     [[nodiscard]] AFFINITY_CORE std::optional<int> device_of(stream_type stream) const;
@@ -170,6 +171,8 @@ public:
 
     [[nodiscard]] AFFINITY_CORE int relax_capture() const;
     AFFINITY_CORE void restore_capture(int mode) const;
+    [[nodiscard]] AFFINITY_CORE std::optional<std::uint64_t> capture_id(stream_type stream) const;
+    AFFINITY_CORE void retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const;
     void begin_capture(stream_type stream) const { begin_capture(stream, capture_mode::relaxed); }
     [[nodiscard]] AFFINITY_CORE graph_type end_capture(stream_type stream) const;
     AFFINITY_CORE void launch(graph_type graph, stream_type stream) const;
@@ -207,6 +210,7 @@ struct simulated_library {
 
     [[nodiscard]] static type create(simulated::stream_type stream) { return create_simulated_handle(stream, charge); }
     static void destroy(type handle) { destroy_simulated_handle(handle); }
+    static void reset(type handle, simulated::stream_type stream) { handle->stream = stream; }
     [[nodiscard]] static simulated::stream_type stream_of(type handle) { return handle->stream; }
 };
 

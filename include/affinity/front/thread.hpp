@@ -113,4 +113,14 @@ private:
     return static_cast<double>(now.tv_sec) + 1e-9 * static_cast<double>(now.tv_nsec);
 }
 
+/// Whether `holds()` came true within `seconds`.
+template <class Condition>
+bool wait_until(double seconds, Condition holds) {
+    if (holds()) return true;
+    const double deadline = monotonic_seconds() + seconds;
+    for (unsigned attempt = 0; monotonic_seconds() < deadline; back_off(attempt++))
+        if (holds()) return true;
+    return false;
+}
+
 } // namespace AFFINITY_NAMESPACE::detail

@@ -35,12 +35,18 @@ public:
         claimed_ -= bytes;
     }
 
-    /// Counts `bytes` and gives 0 if they fit; otherwise gives how much is missing.
-    [[nodiscard]] std::size_t try_add(account to, std::size_t bytes, bool has_claim) {
+    /// How much must be released before a thread that has claimed `bytes` can count them.
+    [[nodiscard]] std::size_t missing(std::size_t bytes) const {
         const std::lock_guard locked{lock_};
-        const std::size_t missing = minus_or_zero(held_ + charged_ + bytes + (has_claim ? 0 : claimed_), limit_);
-        if (missing == 0) (to == account::chunks ? held_ : charged_) += bytes;
-        return missing;
+        return minus_or_zero(held_ + charged_ + bytes, limit_);
+    }
+
+    /// Counts `bytes` if they fit.
+    [[nodiscard]] bool try_add(account to, std::size_t bytes, bool has_claim) {
+        const std::lock_guard locked{lock_};
+        if (held_ + charged_ + bytes + (has_claim ? 0 : claimed_) > limit_) return false;
+        (to == account::chunks ? held_ : charged_) += bytes;
+        return true;
     }
     void remove(account from, std::size_t bytes) {
         const std::lock_guard locked{lock_};

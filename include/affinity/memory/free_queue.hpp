@@ -4,6 +4,7 @@
 #include <affinity/memory/pool_arena.hpp>
 
 #include <list>
+#include <set>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -11,12 +12,12 @@ namespace AFFINITY_NAMESPACE::detail {
 struct free_batch {
     std::optional<fence> passed{}; ///< nothing until it is recorded
     block_list freed{};
-    std::vector<block*> allocated{}; ///< a graph's, which the program may still have
+    std::set<block*> of_graph{}; ///< the program may still have some of these
 
     void release() {
         const auto release_one = [](block* each) { update_block(each, [&] { --each->events; }); };
         while (!freed.empty()) release_one(freed.pop());
-        for (block* each : std::exchange(allocated, {})) release_one(each);
+        for (block* each : std::exchange(of_graph, {})) release_one(each);
     }
 };
 
@@ -29,55 +30,68 @@ public:
 
     [[nodiscard]] bool is_empty() {
         const std::lock_guard locked{lock};
-        return deferred.empty() && batches_.empty();
+        return deferred.empty() && unfenced_.empty() && fenced_.empty();
     }
+    /// Takes batches that all have their fence, or that all lack it.
     void append(std::list<free_batch>& batches) noexcept {
+        if (batches.empty()) return;
         const std::lock_guard locked{lock};
-        batches_.splice(batches_.end(), batches);
+        std::list<free_batch>& queue = batches.front().passed ? fenced_ : unfenced_;
+        queue.splice(queue.end(), batches);
+    }
+    [[nodiscard]] std::list<free_batch> take_unfenced() {
+        const std::lock_guard locked{lock};
+        if (!deferred.empty()) std::swap(unfenced_.emplace_back().freed, deferred);
+        return std::exchange(unfenced_, {});
     }
 
-    /// Frees the blocks whose work has ended, or waits and frees all. False if a capture keeps some from being ordered.
+    /// Frees the blocks whose work has ended, or waits and frees all.
     /// `before_fence` sees each block that is about to get its fence. Call with the thread on the device.
     template <class BeforeFence = void (*)(block*)>
-    bool collect(
+    void collect(
         bool wait, BeforeFence before_fence = [](block*) {}) {
-        std::list<free_batch> taken = take_all();
+        add_fences(before_fence);
+        std::unique_lock locked{lock};
+        std::list<free_batch> taken = std::exchange(fenced_, {});
+        locked.unlock();
         const finally keep_rest{[&] {
-            const std::lock_guard locked{lock};
-            batches_.splice(batches_.begin(), taken);
+            locked.lock();
+            fenced_.splice(fenced_.begin(), taken);
         }};
-        for (free_batch& batch : taken) {
-            if (batch.passed) continue;
-            batch.freed.for_each(before_fence);
-            batch.passed = order.mark();
-        }
         for (; !taken.empty(); taken.pop_front()) {
-            free_batch& oldest = taken.front();
-            if (!oldest.passed) return false;
-            if (const fence& event = *oldest.passed) {
+            if (const fence& event = *taken.front().passed) {
                 if (wait) runtime_.synchronize_event(*event);
                 if (!wait && !runtime_.is_done(*event)) break;
             }
-            oldest.release();
+            taken.front().release();
         }
-        return true;
+    }
+
+    /// For the end of the device, when nothing runs. It can be called again after a failure.
+    void destroy_events() {
+        fenced_.clear();
+        order.destroy_events();
     }
 
     ordered_stream order;
     const std::uint64_t bit;
-    spin_lock lock; ///< for the two lists, and taken before an arena's
+    spin_lock lock; ///< for the lists, and taken before an arena's
     block_list deferred;
-    block_list* captured = nullptr; ///< where frees go during `lane::capture`
 
 private:
-    [[nodiscard]] std::list<free_batch> take_all() {
-        const std::lock_guard locked{lock};
-        if (!deferred.empty()) std::swap(batches_.emplace_back().freed, deferred);
-        return std::exchange(batches_, {});
+    template <class BeforeFence>
+    void add_fences(BeforeFence before_fence) {
+        std::list<free_batch> taken = take_unfenced();
+        if (taken.empty()) return;
+        const finally requeue{[&] { append(taken); }};
+        for (free_batch& batch : taken) batch.freed.for_each(before_fence);
+        const std::optional<fence> passed = order.mark();
+        for (free_batch& batch : taken) batch.passed = passed;
     }
 
     const any_backend& runtime_;
-    std::list<free_batch> batches_;
+    std::list<free_batch> unfenced_;
+    std::list<free_batch> fenced_; ///< oldest first
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/front/any_backend.hpp>
+#include <affinity/front/thread.hpp>
 
 #include <mutex>
 
@@ -20,13 +21,14 @@ public:
     void resume(opaque stream) {
         const std::lock_guard locked{lock_};
         stream_ = stream;
-        suspended_ = awaits_device_ = false;
+        suspended_ = false;
     }
     /// Without a fence, only a wait for the whole device can order the stream's work.
     void suspend(std::optional<fence> last) noexcept {
         const std::lock_guard locked{lock_};
         last_ = std::move(last);
         suspended_ = true;
+        ++suspensions_;
     }
 
     /// A fence behind the work so far. If the program is capturing the stream, the fence becomes part of that capture.
@@ -57,26 +59,33 @@ public:
         return !suspended_ && runtime_.is_capturing(stream_);
     }
 
+    [[nodiscard]] std::optional<std::pair<opaque, std::uint64_t>> program_capture() {
+        const std::lock_guard locked{lock_};
+        const std::optional<std::uint64_t> id = suspended_ ? std::nullopt : runtime_.capture_id(stream_);
+        return id ? std::optional{std::pair{stream_, *id}} : std::nullopt;
+    }
+
     /// Does nothing during a capture, or without a stream.
     void fill(void* to, std::byte value, std::size_t bytes) {
         const std::lock_guard locked{lock_};
         if (!suspended_ && !runtime_.is_capturing(stream_)) runtime_.fill(to, value, bytes, stream_);
     }
 
-    /// Whether it was suspended without a fence. One thread at a time may say that a wait for the device `follows`.
-    [[nodiscard]] bool needs_device_wait(bool follows) {
+    /// The number of the suspension if that has no fence, or 0. Give it to `after_device_wait`.
+    [[nodiscard]] std::size_t unfenced_suspension() {
         const std::lock_guard locked{lock_};
-        if (follows) awaits_device_ = suspended_ && !last_;
-        return suspended_ && !last_;
+        return suspended_ && !last_ ? suspensions_ : 0;
     }
-    void after_device_wait() {
+    void after_device_wait(std::size_t suspension) {
         const std::lock_guard locked{lock_};
-        if (awaits_device_) last_ = fence{};
+        if (suspension == suspensions_) last_ = fence{};
     }
 
-    /// No other thread may be using the stream. After a failure it can be called again.
+    /// No other thread may be using the stream, and nobody else may have a fence. It can be called again after a
+    /// failure.
     void destroy_events() {
-        for (; !events_.empty(); events_.pop_back()) runtime_.destroy_event(*events_.back());
+        last_ = fence{};
+        for (; !unused_events_.empty(); unused_events_.pop_back()) runtime_.destroy_event(unused_events_.back());
     }
 
 private:
@@ -96,26 +105,40 @@ private:
         return event;
     }
 
-    /// Fences are mostly dropped in the order of their making, so the search goes on from where it last ended.
     [[nodiscard]] fence unused_event() {
-        for (std::size_t tried = 0; tried < events_.size(); ++tried) {
-            next_event_ = (next_event_ + 1) % events_.size();
-            if (events_[next_event_].use_count() == 1) return events_[next_event_];
+        struct lent_event {
+            explicit lent_event(ordered_stream& its_owner) : owner{its_owner}, event{owner.take_event()} {}
+            ~lent_event() {
+                const std::lock_guard locked{owner.events_lock_};
+                owner.unused_events_.push_back(event);
+            }
+            ordered_stream& owner;
+            const opaque event;
+        };
+        const auto lent = std::make_shared<lent_event>(*this);
+        return {lent, &lent->event};
+    }
+    [[nodiscard]] opaque take_event() {
+        std::unique_lock locked{events_lock_};
+        if (!unused_events_.empty()) {
+            const opaque event = unused_events_.back();
+            unused_events_.pop_back();
+            return event;
         }
-        if (events_.size() == events_.capacity()) events_.reserve(2 * events_.size() + 4);
-        const auto made = std::make_shared<opaque>();
-        *made = runtime_.create_event();
-        return events_.emplace_back(made);
+        if (++events_made_ > unused_events_.capacity()) unused_events_.reserve(2 * events_made_);
+        locked.unlock();
+        return runtime_.create_event();
     }
 
     const any_backend& runtime_;
-    std::mutex lock_; ///< no free takes it
+    std::mutex lock_; ///< only the frees of the lane's own thread take it
     opaque stream_{};
     bool suspended_ = true;
-    bool awaits_device_ = false;
+    std::size_t suspensions_ = 0;
+    spin_lock events_lock_;
+    std::vector<opaque> unused_events_; ///< with room for all that were made
+    std::size_t events_made_ = 0;
     std::optional<fence> last_ = fence{};
-    std::vector<fence> events_;
-    std::size_t next_event_ = 0;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

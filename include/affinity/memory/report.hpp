@@ -137,10 +137,12 @@ struct memory_usage {
                                                   std::size_t requested, std::size_t largest, const refusal& why) {
     const memory_shortage figures{requested, usage.pool.budget, usage.pool.live + usage.pool.charged, largest,
                                   owner.sharers};
+    std::string largest_text = format_bytes(largest);
+    if (largest_text == format_bytes(requested)) largest_text = fmt::format("{} bytes", largest);
     std::string text = fmt::format(
         "out of memory: {} asked for {} ({} bytes) {} {}, and the largest free block is {}.\n{}\n{}", owner.rank,
         format_bytes(requested), requested, usage.kind == memory_kind::pinned ? "of pinned host memory for" : "on",
-        owner.device, format_bytes(largest), advice(owner, usage, requested, why), usage_text(owner, usage));
+        owner.device, largest_text, advice(owner, usage, requested, why), usage_text(owner, usage));
     text.pop_back();
     return {text, figures};
 }

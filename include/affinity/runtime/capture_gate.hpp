@@ -22,6 +22,10 @@ public:
         capturing_.erase(std::find(capturing_.begin(), capturing_.end(), this_thread()));
     }
 
+    [[nodiscard]] bool is_empty() {
+        const std::lock_guard locked{lock_};
+        return capturing_.empty();
+    }
     [[nodiscard]] bool is_capturing_on_this_thread() {
         const std::lock_guard locked{lock_};
         return has_this_thread();
@@ -39,15 +43,6 @@ public:
         ~exclusion() {
             const std::lock_guard locked{gate_.lock_};
             --gate_.waits_;
-        }
-
-        /// Whether the captures in progress ended within `seconds`.
-        [[nodiscard]] bool wait_for_captures(double seconds) const {
-            const double deadline = monotonic_seconds() + seconds;
-            for (unsigned attempt = 0;; back_off(attempt++)) {
-                const std::lock_guard locked{gate_.lock_};
-                if (gate_.capturing_.empty() || monotonic_seconds() >= deadline) return gate_.capturing_.empty();
-            }
         }
 
     private:

@@ -2,7 +2,8 @@
 
 #include <affinity/backend/any_device.hpp>
 #include <affinity/front/options.hpp>
-#include <affinity/memory/program_blocks.hpp>
+#include <affinity/memory/pending_frees.hpp>
+#include <affinity/memory/pool_gate.hpp>
 #include <affinity/runtime/capture_gate.hpp>
 #include <affinity/runtime/handle_store.hpp>
 
@@ -12,109 +13,135 @@ namespace AFFINITY_NAMESPACE::detail {
 
 class lane_state;
 
-/// The memory of one device: its two pools, what is charged, and what can be freed only after a wait for the device.
+/// The memory of one device: its two pools, what is charged, and the slow path that serves both.
 class device_memory : public device_core, public std::enable_shared_from_this<device_memory> {
 public:
     [[nodiscard]] any_device device() const { return {*runtime, ordinal, binding}; }
     [[nodiscard]] pool& pool_of(memory_kind kind) { return kind == memory_kind::device ? device_pool : pinned_pool; }
-    [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation_; }
+    [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation; }
+    void require_no_reset() const {
+        if (was_reset())
+            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
+                                          "new device_context, or reset only after the last use of this one.",
+                                          ordinal)};
+    }
 
-    /// A withheld block for `home`, which has none that the rule allows. Call with the thread on the device.
+    /// A withheld block that is ready for work on the stream of `home`.
     [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        block* taken = nullptr;
-        retry_or_throw(home.kind, bytes, [&](std::size_t size, refusal& why) {
-            return (taken = pool_of(home.kind).take(home, size, why)) != nullptr;
-        });
+        block* taken = home.take_by_rule(block_size(bytes));
+        if (taken == nullptr)
+            find_room({home.kind, bytes, true}, [&](bool is_last, refusal& why) {
+                return (taken = pool_of(home.kind).take(home, block_size(bytes), is_last, why)) != nullptr;
+            });
         return taken;
     }
-
-    /// For a block whose work is on a stream that is no lane's. It is reused after the next wait for the device.
-    void free_unordered(memory_kind kind, void* pointer, block::state use) {
-        const std::lock_guard locked{lock_};
-        withdraw(pool_of(kind), ordinal, pool_of(kind).shared, {pointer, std::nullopt, use}, [&](block* freed) {
-            ++freed->events;
-            unordered_.push(freed);
-        });
-    }
-
-    /// Call with the thread on the device.
     void add_charge(std::size_t bytes) {
-        retry_or_throw(memory_kind::device, bytes,
-                       [&](std::size_t size, refusal& why) { return device_pool.charge(size, why); });
+        find_room({memory_kind::device, bytes, false},
+                  [&](bool, refusal&) { return device_pool.charge(block_size(bytes)); });
     }
 
-    /// Waits for the device, and then destroys retired handles and frees unordered blocks. `idle_lanes` adds what those
-    /// have. Gives false if captures that do not end within `seconds` prevent it. Call with the thread on the device.
-    bool reclaim(bool idle_lanes, double seconds) {
-        const auto is_needed = [&] { return (idle_lanes && prepare_idle_lanes(false)) || has_leftovers(); };
-        if (captures.is_capturing_on_this_thread()) return !is_needed();
-        const std::lock_guard alone{reclaiming_};
+    /// Destroys the retired handles, and with `idle_lanes` those that no lane's user has. False if captures that do not
+    /// end within `seconds` prevent it. Call with the thread on the device, and outside the gate: traits may allocate.
+    bool destroy_handles(bool idle_lanes, double seconds) {
+        const auto is_needed = [&] { return handles.has_unused() || (idle_lanes && offer_idle_handles(false)); };
         if (!is_needed()) return true;
+        if (is_capturing_on_this_thread()) return false;
         const capture_gate::exclusion excluded{captures};
-        if (!excluded.wait_for_captures(seconds) || is_captured_by_program()) return false;
-        if (idle_lanes) prepare_idle_lanes(true);
-        const finally count{[&] { ++reclaims_; }};
-        handles.destroy_unused([&] { wait_for_device(); });
-        if (idle_lanes) for_each_stream([](ordered_stream& each) { each.after_device_wait(); });
+        if (!wait_until(seconds, [&] { return captures.is_empty() && !frees.is_captured_by_program(); })) return false;
+        if (idle_lanes) offer_idle_handles(true);
+        handles.destroy_unused([&] { runtime->synchronize_device(); });
+        refill_reservation();
         return true;
     }
+
+    /// The runtime lets go of a graph that the program destroyed on a thread of its own, soon after its last launch.
+    /// Gives whether at most `count` of the program's graphs hold memory or handles by then.
+    bool await_program_graphs(long count) {
+        return wait_until(0.1, [&] { return program_graph_count() <= count; });
+    }
+    [[nodiscard]] long program_graph_count() const { return program_graph_token.use_count() - 1; }
 
     /// Takes back a lane that the program owned.
     virtual void put_back(lane_state& lane) noexcept = 0;
 
     void* allocate(std::size_t bytes, std::string_view label) final {
         if (bytes == 0) return nullptr;
-        pool_arena& home = device_pool.shared;
-        block* taken = bytes <= largest_size ? home.take_by_rule(round_up(bytes, block_alignment)) : nullptr;
-        if (taken == nullptr) {
-            const driver_scope here{device()};
-            taken = take(home, bytes);
-        }
-        return hand_out(taken, block::state::pointer, label);
+        require_no_reset();
+        return hand_out(take(device_pool.shared, bytes), block::state::pointer, label);
     }
     void deallocate(void* pointer) final {
+        const driver_scope here{device()};
         synchronize();
-        withdraw(device_pool, ordinal, device_pool.shared, {pointer}, [](block*) {});
+        const std::shared_lock working{gate};
+        free_batch freed;
+        withdraw(device_pool, ordinal, device_pool.shared, {pointer}, [&](block* each) {
+            ++each->events;
+            freed.freed.push(each);
+        });
+        // Older chunks leave the cache first. A failure here only leaves it larger.
+        const std::size_t chunk_bytes = freed.freed.newest()->source->size;
+        if (chunk_bytes <= cache_bytes) attempt([&] { device_pool.trim_shared(cache_bytes - chunk_bytes); });
+        freed.release();
+        attempt([&] { device_pool.trim_shared(cache_bytes); });
     }
     void discard(void* pointer) noexcept final {
-        attempt([&] { free_unordered(memory_kind::device, pointer, block::state::pointer); });
+        attempt([&] {
+            withdraw(device_pool, ordinal, device_pool.shared, {pointer},
+                     [&](block* each) { frees.add_unordered(each); });
+        });
     }
 
     /// Kept apart from the other charges, so that the program cannot refund those.
     void charge(std::size_t bytes) final {
-        const driver_scope here{device()};
         add_charge(bytes);
-        program_charges_ += round_up(bytes, block_alignment);
+        program_charges_ += block_size(bytes);
     }
     void refund(std::size_t bytes) final {
-        const std::size_t size = round_up(std::min(bytes, largest_size), block_alignment);
+        const std::size_t size = block_size(bytes);
         const driver_scope here{device()};
         std::size_t charged = program_charges_;
         do {
             if (size > charged) throw usage_error{"more is refunded than was charged. Refund each charge once."};
         } while (!program_charges_.compare_exchange_weak(charged, charged - size));
         device_pool.refund(size);
+        refill_reservation();
     }
 
     void synchronize() final {
-        if (captures.is_capturing_on_this_thread())
+        require_no_reset();
+        const driver_scope here{device()};
+        if (is_capturing_on_this_thread())
             throw usage_error{"the context cannot wait for the GPU while a lane is being captured on this thread. Free "
                               "through the lane, and synchronize after the capture."};
-        const driver_scope here{device()};
         const capture_gate::exclusion excluded{captures};
-        if (excluded.wait_for_captures(std::numeric_limits<double>::infinity())) wait_for_device();
+        wait_until(std::numeric_limits<double>::infinity(), [&] { return captures.is_empty(); });
+        const std::shared_lock working{gate};
+        frees.wait_for_device(frees.is_captured_by_program());
     }
     void trim() final {
+        require_no_reset();
         const driver_scope here{device()};
-        device_pool.end_reservation();
-        reclaim(true, capture_timeout);
+        device_pool.set_reserving(false);
+        destroy_handles(true, capture_timeout);
+        const std::shared_lock working{gate};
+        frees.finish(false);
         device_pool.trim();
         pinned_pool.trim();
     }
-    std::size_t largest_block() final {
+    std::size_t available() final {
+        require_no_reset();
         const driver_scope here{device()};
-        reclaim(false, capture_timeout);
-        return device_pool.largest_block();
+        const std::size_t from_driver = driver_room();
+        const memory_statistics now = device_pool.statistics();
+        return minus_or_zero(std::min(now.budget - now.charged, now.held + from_driver), now.live);
+    }
+    std::size_t largest_block() final {
+        require_no_reset();
+        const driver_scope here{device()};
+        destroy_handles(false, capture_timeout);
+        const std::shared_lock working{gate};
+        frees.finish(false);
+        return device_pool.largest_block(driver_room(), true);
     }
 
     memory_statistics statistics(memory_kind kind) final {
@@ -134,57 +161,108 @@ public:
     /// As `trim`, but leaves the handles.
     void release_empty_chunks() {
         const driver_scope here{device()};
-        device_pool.end_reservation();
+        const std::shared_lock working{gate};
+        device_pool.set_reserving(false);
         device_pool.trim();
     }
-    /// Takes all that the budget allows from the driver.
+    /// From now on, all that the budget allows is kept taken from the driver.
     void reserve() {
         const driver_scope here{device()};
-        if (device_pool.reserve()) return;
+        const std::shared_lock working{gate};
+        device_pool.set_reserving(true);
+        if (device_pool.fill_reservation()) return;
         const memory_usage now = usage(memory_kind::device);
         throw shortage_error(identity, now, now.pool.budget - now.pool.held - now.pool.charged, 0, {.by_driver = true});
     }
+    void refill_reservation() noexcept {
+        if (!device_pool.is_reserving()) return;
+        attempt([&] {
+            const std::shared_lock working{gate};
+            device_pool.fill_reservation();
+        });
+    }
 
-    std::shared_mutex pool_gate;
-    pool device_pool{*runtime, memory_kind::device, pool_gate};
-    pool pinned_pool{*runtime, memory_kind::pinned, pool_gate};
+    pool_gate gate; ///< shared by all that moves memory between arenas or waits for it. No lane's free takes it.
+    pool device_pool{*runtime, memory_kind::device};
+    pool pinned_pool{*runtime, memory_kind::pinned};
+    pending_frees frees{*runtime, device_pool, pinned_pool};
     handle_store handles{device_pool};
     capture_gate captures;
     pool_identity identity;
-    std::atomic<std::size_t> graphs{0};
+    std::size_t cache_bytes = 0;        ///< what `deallocate` keeps from the driver
+    std::atomic<std::size_t> graphs{0}; ///< from `lane::capture`
+    const std::shared_ptr<const void> program_graph_token = std::make_shared<char>(); ///< each other graph has a copy
 
 protected:
     device_memory(const any_device& opened, bool checks)
         : device_core{opened.runtime.clone(), opened.ordinal, opened.binding, checks} {}
     ~device_memory() = default;
 
-    /// Whether an idle lane has handles that no graph uses, or a stream that only a wait for the device can order.
-    /// With `retiring`, those handles are retired.
-    virtual bool prepare_idle_lanes(bool retiring) = 0;
+    /// Whether an idle lane has handles that no graph uses. With `retiring`, those handles are retired.
+    virtual bool offer_idle_handles(bool retiring) = 0;
+    /// By `lane::capture`, or on a lane that the thread was the last to use.
+    [[nodiscard]] virtual bool is_capturing_on_this_thread() = 0;
 
     std::atomic<std::size_t> lane_count_{0};
 
 private:
     static constexpr double capture_timeout = 1; ///< seconds that other threads' captures are waited for
 
-    /// Runs `step(size, why)` until it succeeds, or nothing more can be taken back.
-    template <class Step>
-    void retry_or_throw(memory_kind kind, std::size_t bytes, Step step) {
-        const double deadline = monotonic_seconds() + capture_timeout;
-        const std::size_t size = round_up(std::min(bytes, largest_size), block_alignment);
-        refusal why;
-        for (int retries = 0;;) {
-            const std::size_t reclaims_before = reclaims_;
-            if (bytes <= largest_size && step(size, why)) return;
-            why.by_capture |= !reclaim(true, deadline - monotonic_seconds());
-            // Other threads may make and release handles for ever.
-            if (reclaims_ != reclaims_before && ++retries < 64) continue;
-            if (!why.by_capture || captures.is_capturing_on_this_thread() || monotonic_seconds() > deadline) break;
-            constexpr timespec pause{0, 100000};
-            ::nanosleep(&pause, nullptr);
+    struct request {
+        memory_kind kind;
+        std::size_t bytes;
+        bool fits_in_hole; ///< a block does, and a charge does not
+    };
+
+    /// The slow path. `try_once(is_last, why)` gives whether it has met the request.
+    template <class Try>
+    void find_room(const request& wanted, Try try_once) {
+        const driver_scope here{device()};
+        const finally refill{[&] { refill_reservation(); }};
+        {
+            const std::shared_lock working{gate};
+            if (frees.unordered_count() >= pool::many_waiting_blocks) frees.wait_for_device(true);
+            if (refusal ignored; try_once(false, ignored)) return;
         }
-        const std::size_t largest = std::min(pool_of(kind).largest_block(), round_down(size - 1, block_alignment));
-        throw shortage_error(identity, usage(kind), bytes, largest, why);
+        const bool could_fit = wanted.bytes <= pool_of(wanted.kind).statistics().budget;
+        bool by_capture = false;
+        for (int pass = 0;; ++pass) {
+            const auto has_idle_handles = [&] {
+                constexpr int most_passes = 64; // other threads may make and release handles for ever
+                return could_fit && wanted.kind == memory_kind::device && !by_capture && pass < most_passes &&
+                       (handles.has_unused() || offer_idle_handles(false));
+            };
+            const bool had_idle_handles = has_idle_handles();
+            const long graph_count = could_fit ? program_graph_count() : 0;
+            const std::optional<out_of_memory> refused = last_try(wanted, try_once, by_capture);
+            if (!refused) return;
+            if (had_idle_handles || has_idle_handles())
+                by_capture = !destroy_handles(true, capture_timeout);
+            else if (graph_count == 0 || !await_program_graphs(graph_count - 1))
+                throw out_of_memory{*refused};
+        }
+    }
+    /// Stops all other allocations, so that the frees come to an end and the error's figures are of one moment.
+    template <class Try>
+    [[nodiscard]] std::optional<out_of_memory> last_try(const request& wanted, Try try_once, bool by_capture) {
+        const std::lock_guard alone{gate};
+        frees.set_stopped(true);
+        const finally resume{[&] { frees.set_stopped(false); }};
+        refusal why;
+        do {
+            frees.finish(program_graph_count() > 0);
+            if (try_once(true, why = {.by_capture = by_capture})) return std::nullopt;
+        } while (!frees.is_empty());
+        std::size_t from_driver =
+            wanted.kind == memory_kind::device && wanted.fits_in_hole ? driver_room() : largest_size;
+        if (why.by_driver && from_driver >= wanted.bytes) from_driver = 0; // it has less than it says
+        const std::size_t largest = pool_of(wanted.kind).largest_block(from_driver, wanted.fits_in_hole);
+        return shortage_error(identity, usage(wanted.kind), wanted.bytes, largest, why);
+    }
+
+    /// The driver needs a little of its free memory to map the rest.
+    [[nodiscard]] std::size_t driver_room() const {
+        return round_down(minus_or_zero(runtime->free_memory(), 2 * small_chunk), small_chunk);
     }
 
     [[nodiscard]] memory_usage usage(memory_kind kind) {
@@ -196,43 +274,7 @@ private:
         return now;
     }
 
-    template <class Visit>
-    void for_each_stream(Visit visit) {
-        device_pool.for_each_arena([&](pool_arena& each) {
-            if (each.lane != nullptr) visit(each.lane->order);
-        });
-    }
-    [[nodiscard]] bool is_captured_by_program() {
-        bool captured = false;
-        for_each_stream([&](ordered_stream& each) { captured = captured || each.is_captured_by_program(); });
-        return captured;
-    }
-
-    [[nodiscard]] bool has_leftovers() {
-        const std::lock_guard locked{lock_};
-        return !unordered_.empty() || handles.has_unused();
-    }
-
-    /// Call with captures excluded.
-    void wait_for_device() {
-        free_batch waiting;
-        std::unique_lock locked{lock_};
-        std::swap(waiting.freed, unordered_);
-        locked.unlock();
-        const finally keep_rest{[&] {
-            locked.lock();
-            while (!waiting.freed.empty()) unordered_.push(waiting.freed.pop());
-        }};
-        runtime->synchronize_device();
-        waiting.release();
-    }
-
-    const std::uint64_t incarnation_ = runtime->incarnation(binding);
     std::atomic<std::size_t> program_charges_{0};
-    std::mutex reclaiming_;
-    std::atomic<std::size_t> reclaims_{0};
-    spin_lock lock_; ///< for the list below, and taken before an arena's
-    block_list unordered_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -39,12 +39,17 @@ public:
 
     void require_unused() {
         fork.require_parent();
+        await_destroyed_graphs();
         const auto lanes = static_cast<std::size_t>(std::count_if(
             lanes_.begin(), lanes_.end(), [](const lane_state& lane) { return lane.user != lane_core::nobody; }));
         const std::size_t live = device_pool.statistics().live + pinned_pool.statistics().live;
         if (graphs > 0)
             throw usage_error{fmt::format("cannot close with {} still out on GPU {}. Destroy them first.",
                                           counted(graphs, "graph"), ordinal)};
+        if (device_pool.statistics().graphs + pinned_pool.statistics().graphs > 0)
+            throw usage_error{fmt::format("cannot close while a graph that the program captured has blocks on GPU {}. "
+                                          "Destroy it and its executable graphs first.",
+                                          ordinal)};
         if (lanes > 0 || live > 0)
             throw usage_error{
                 fmt::format("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
@@ -57,6 +62,7 @@ public:
             abandoned_ = shared_from_this();
             return;
         }
+        await_destroyed_graphs();
         for (lane_state& lane : lanes_) {
             std::unique_lock locked{lanes_lock_};
             const bool idle = lane.orphan();
@@ -69,18 +75,18 @@ public:
     void close() {
         if (closed_ || (lanes_.empty() && device_pool.source.count() == 0) || was_reset()) return;
         const driver_scope here{device()};
-        device_pool.end_reservation();
+        device_pool.set_reserving(false);
         runtime->synchronize_device();
         for (lane_state& lane : lanes_) {
             // Fails on a stream that a reset has destroyed, where the runtime has no other way to tell.
             if (lane.has_stream) runtime->synchronize_stream(lane.stream);
             lane.retire_handles();
         }
-        handles.destroy_unused([] {});
+        handles.destroy_unused([] {}, true);
         for (lane_state& lane : lanes_) {
             if (lane.has_stream) runtime->destroy_stream(lane.stream);
             lane.has_stream = false;
-            lane.frees.order.destroy_events();
+            lane.frees.destroy_events();
         }
         device_pool.source.release_all();
         pinned_pool.source.release_all();
@@ -152,16 +158,34 @@ private:
         return lane;
     }
 
-    bool prepare_idle_lanes(bool retiring) override {
+    bool offer_idle_handles(bool retiring) override {
         const std::lock_guard locked{lanes_lock_};
         bool found = false;
         for (lane_state& lane : lanes_) {
             if (!lane.claim(lane_core::program)) continue;
             found |= lane.offer_handles(retiring);
-            found |= lane.frees.order.needs_device_wait(retiring);
             lane.user.store(lane_core::nobody, std::memory_order_release);
         }
         return found;
+    }
+
+    bool is_capturing_on_this_thread() override {
+        if (captures.is_capturing_on_this_thread()) return true;
+        const std::lock_guard locked{lanes_lock_};
+        return std::any_of(lanes_.begin(), lanes_.end(), [](lane_state& lane) {
+            return lane.last_thread == this_thread() && lane.frees.order.is_captured_by_program();
+        });
+    }
+    /// So that it is this thread, and not the runtime's, that gives the device's memory back.
+    void await_destroyed_graphs() noexcept {
+        if (program_graph_count() == 0 || closed_) return;
+        attempt([&] {
+            if (was_reset()) return;
+            const driver_scope here{device()};
+            const std::shared_lock working{gate};
+            frees.wait_for_device(true);
+            await_program_graphs(0);
+        });
     }
 
     const bool blocking_;

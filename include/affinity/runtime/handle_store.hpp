@@ -10,6 +10,13 @@ struct stored_handle {
     std::string library;
     std::size_t charge = 0;
     std::unique_ptr<any_handle> handle{};
+    // For its lane's user.
+    std::size_t reset_for = 0;      ///< the lane's `releases` when it was last as new
+    std::uintptr_t captured_by = 0; ///< the thread that last gave it to a graph
+    // For launches of those graphs.
+    std::atomic<bool> is_retired{false};
+    std::atomic<bool> ran_elsewhere{false}; ///< on another lane
+    fence last_launch{};                    ///< under its lane's `launching` lock
 };
 using handle_list = std::list<std::shared_ptr<stored_handle>>;
 
@@ -23,7 +30,7 @@ public:
     template <class AddCharge>
     [[nodiscard]] handle_list make(const handle_factory& factory, std::size_t bytes, opaque stream,
                                    AddCharge add_charge) {
-        handle_list made{std::make_shared<stored_handle>(stored_handle{factory.traits, std::string{factory.name}})};
+        handle_list made{std::shared_ptr<stored_handle>{new stored_handle{factory.traits, std::string{factory.name}}}};
         stored_handle& stored = *made.front();
         count(stored, 0); // so that counting it cannot fail later
         add_charge(bytes);
@@ -35,21 +42,27 @@ public:
 
     /// Takes handles that no lane will use again.
     void retire(handle_list& handles) noexcept {
+        for (const auto& each : handles) each->is_retired = true;
         const std::lock_guard locked{lock_};
         retired_.splice(retired_.end(), handles);
     }
 
-    /// Whether a handle is retired, and no graph has it.
+    /// Whether a handle is retired and no graph has it, or is being destroyed.
     [[nodiscard]] bool has_unused() {
         const std::lock_guard locked{lock_};
-        return std::any_of(retired_.begin(), retired_.end(), is_unused);
+        return destroyers_ > 0 || std::any_of(retired_.begin(), retired_.end(), is_unused);
     }
     /// Destroys those handles, once `wait_for_device` has returned. After a failure it can be called again.
     template <class Wait>
-    void destroy_unused(Wait wait_for_device) {
-        handle_list unused = take_unused();
-        const finally keep_rest{[&] { retire(unused); }};
-        wait_for_device();
+    void destroy_unused(Wait wait_for_device, bool in_graphs_too = false) {
+        const std::lock_guard alone{destroying_};
+        ++destroyers_;
+        handle_list unused = take_unused(in_graphs_too);
+        const finally keep_rest{[&] {
+            retire(unused);
+            --destroyers_;
+        }};
+        if (!unused.empty()) wait_for_device();
         while (!unused.empty()) {
             const std::shared_ptr<stored_handle> newest = std::move(unused.back()); // it may depend on an older one
             unused.pop_back();
@@ -57,6 +70,7 @@ public:
                 count(*newest, -1);
                 pool_.refund(newest->charge);
             }};
+            newest->last_launch = nullptr;
             newest->handle->destroy();
         }
     }
@@ -79,11 +93,12 @@ private:
     [[nodiscard]] static bool is_unused(const std::shared_ptr<stored_handle>& stored) {
         return stored.use_count() == 1;
     }
-    [[nodiscard]] handle_list take_unused() {
+    [[nodiscard]] handle_list take_unused(bool in_graphs_too) {
         handle_list unused;
         const std::lock_guard locked{lock_};
         for (auto next = retired_.begin(); next != retired_.end();)
-            if (const auto each = next++; is_unused(*each)) unused.splice(unused.end(), retired_, each);
+            if (const auto each = next++; in_graphs_too || is_unused(*each))
+                unused.splice(unused.end(), retired_, each);
         return unused;
     }
     void count(const stored_handle& stored, std::ptrdiff_t change) {
@@ -94,6 +109,8 @@ private:
     }
 
     pool& pool_;
+    std::recursive_mutex destroying_;
+    std::atomic<int> destroyers_{0};
     spin_lock lock_;
     handle_list retired_;
     std::map<std::string, holder> by_library_;

@@ -3,24 +3,25 @@
 #include <affinity/runtime/device_checks.hpp>
 #include <affinity/runtime/graph_state.hpp>
 
+#include <cstdio>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// The arenas that a `lane_core` refers to, as a base so that they are made first.
-struct lane_memory {
-    lane_memory(const any_backend& runtime, std::size_t number) : frees{runtime, number} {}
+struct lane_memory : capturable_lane {
+    using capturable_lane::capturable_lane;
 
     pool_arena device_arena{memory_kind::device, &frees};
     pool_arena pinned_arena{memory_kind::pinned, &frees};
-    free_queue frees;
 };
 
 /// All that a lane does beyond its fast path.
 class lane_state final : public lane_memory, public lane_core {
 public:
     lane_state(device_memory& owner, std::size_t its_number, bool adopting)
-        : lane_memory{*owner.runtime, its_number}, lane_core{owner, device_arena}, number{its_number}, adopts{adopting},
+        : lane_memory{*owner.runtime, its_number}, lane_core{owner, device_arena, adopting}, number{its_number},
           owner_{owner}, keep_alive_{owner.shared_from_this()} {
-        memory.largest_inline = owner.checking ? 0 : largest_size;
+        memory.detours = owner.checking ? 1 : 0;
     }
 
     /// Gives a claimed lane its stream, behind the work on its last. Call with the thread on the device.
@@ -40,17 +41,14 @@ public:
         if (retiring) retire_handles();
         return true;
     }
-    void retire_handles() noexcept {
-        blas = nullptr;
-        owner_.handles.retire(handles_);
-    }
+    void retire_handles() noexcept { owner_.handles.retire(handles_); }
 
     /// Ends the context's ownership: now, or when the lane's user releases it. Gives whether that is due now.
     [[nodiscard]] bool orphan() noexcept { return user.fetch_or(orphaned, std::memory_order_acq_rel) == nobody; }
     void release_orphaned() noexcept override {
         if (device.fork.in_child()) return;
         std::unique_lock locked{memory.lock};
-        memory.largest_inline = 0; // the fast path would not notice the last owner going
+        ++memory.detours; // the fast path would not notice the last owner going
         const bool has_buffers = memory.owners > 1;
         locked.unlock();
         // A buffer that a stream callback holds must not be the last owner, since the callback cannot call the driver.
@@ -65,31 +63,24 @@ public:
 
     void* allocate(memory_kind kind, std::size_t bytes, block::state use, std::string_view label) override {
         if (bytes == 0) return nullptr;
-        if (device.checking) refuse_program_capture();
-        const auto take_block = [&] { return take(kind == memory_kind::device ? device_arena : pinned_arena, bytes); };
-        block* taken = nullptr;
-        if (capture_ != nullptr && kind == memory_kind::device)
-            taken = capture_->reuse_temporary(round_up(bytes, block_alignment));
-        if (taken == nullptr) taken = capture_ != nullptr ? capture_->own(take_block) : take_block();
+        owner_.require_no_reset();
+        const std::shared_ptr<graph_memory> graph = capturing_graph();
+        keep_handles(graph);
+        block* taken = graph ? graph->allocate(kind, bytes)
+                             : owner_.take(kind == memory_kind::device ? device_arena : pinned_arena, bytes);
         void* const pointer = hand_out(taken, use, label);
         if (use == block::state::buffer) add_owner();
         return pointer;
     }
     void deallocate(memory_kind kind, void* pointer, std::size_t bytes) override {
-        if (pointer == nullptr) return;
-        if (device.checking) refuse_program_capture();
-        free(kind, pointer, bytes, block::state::pointer, memory.epoch);
-        if (device.checking) attempt([&] { poison_freed_blocks(); });
+        if (pointer != nullptr) free(kind, {pointer, bytes}, memory.epoch, true);
     }
     void free_buffer(memory_kind kind, void* pointer, std::size_t bytes, std::uint64_t made_in) noexcept override {
-        attempt([&] {
-            free(kind, pointer, bytes, block::state::buffer, made_in);
-            // Another thread may be a stream callback. The lane's next use poisons the block then.
-            if (!device.checking || last_thread_ != this_thread() || owner_.was_reset()) return;
-            const driver_scope here{owner_.device()};
-            if (frees.order.is_captured_by_program()) freed_in_capture_ = true;
-            poison_freed_blocks();
-        });
+        try {
+            free(kind, {pointer, bytes, block::state::buffer}, made_in, last_thread == this_thread());
+        } catch (const std::exception& failure) {
+            static_cast<void>(std::fprintf(stderr, "affinity: a buffer was not freed: %s\n", failure.what()));
+        }
         drop_owner();
     }
 
@@ -123,45 +114,52 @@ public:
     }
 
     any_handle& handle(const handle_factory& factory) override {
-        for (const auto& stored : handles_)
-            if (stored->traits == factory.traits) return *stored->handle;
-        const driver_scope here{owner_.device()};
-        const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
-        handles_.splice(handles_.end(),
-                        owner_.handles.make(factory, factory.charge(runtime(), device.ordinal), stream, add_charge));
-        return *handles_.back()->handle;
+        if (!runtime().is_current(device.binding)) check_thread(owner_.device());
+        auto found = std::find_if(handles_.begin(), handles_.end(),
+                                  [&](const auto& each) { return each->traits == factory.traits; });
+        owner_.require_no_reset();
+        if (found != handles_.end() && (*found)->reset_for != releases && !reset(*found)) {
+            handle_list replaced;
+            replaced.splice(replaced.end(), handles_, std::exchange(found, handles_.end()));
+            owner_.handles.retire(replaced);
+            const driver_scope here{owner_.device()};
+            owner_.destroy_handles(false, 0);
+        }
+        if (found == handles_.end()) found = add_handle(factory);
+        (*found)->reset_for = releases;
+        if (in_own_capture || runtime().is_capturing(stream)) attempt([&] { keep_handles(capturing_graph()); });
+        return *(*found)->handle;
     }
 
     std::unique_ptr<graph_core> begin_capture() override {
         refuse_in_capture("capture()");
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
+        refuse_in_program_capture("capture()");
         collect([](block*) {}); // the blocks of this lane's earlier graphs
-        auto made = std::make_unique<graph_state>(
-            graph_state::captured_lane{owner_, frees, memory, stream, handles_, capture_});
+        auto made = std::make_unique<graph_state>(owner_, *this, stream);
         made->begin_capture();
+        keep_handles(capturing_graph());
         return made;
     }
     void launch(graph_core& graph) override {
         refuse_in_capture("launch()");
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
-        static_cast<graph_state&>(graph).launch(device, stream);
+        refuse_in_program_capture("launch()");
+        static_cast<graph_state&>(graph).launch(device, *this, stream);
     }
 
     void enter(std::uintptr_t thread, bool for_launch) override {
         require_own_thread(thread);
-        if (device.checking) require_no_reset();
+        last_thread.store(this_thread(), std::memory_order_relaxed);
+        if (device.checking) owner_.require_no_reset();
         if (thread == 0 && for_launch) owner_.device().bind();
         if (!device.checking) return;
         if (thread != 0 || for_launch) check(thread);
-        last_thread_ = this_thread();
-        if (freed_in_capture_.exchange(false)) refuse_capture();
         poison_freed_blocks();
     }
     void check(std::uintptr_t thread) override {
         require_own_thread(thread);
-        require_no_reset();
+        owner_.require_no_reset();
         check_thread(owner_.device());
         detail::check_stream(owner_.device(), stream, "the lane's stream");
         for (const auto& stored : handles_)
@@ -177,38 +175,73 @@ public:
     }
 
     const std::size_t number;
-    const bool adopts;       ///< its streams are the program's
     bool has_stream = false; ///< for its user, as is the next
     bool is_charged = false;
 
 private:
     [[nodiscard]] const any_backend& runtime() const { return *device.runtime; }
 
-    [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        if (block* found = bytes <= largest_size ? home.take_by_rule(round_up(bytes, block_alignment)) : nullptr)
-            return found;
+    /// The memory of the graph that the stream is being captured into, or null.
+    [[nodiscard]] std::shared_ptr<graph_memory> capturing_graph() {
+        const std::lock_guard locked{capture_lock};
+        if (in_own_capture) return capture.lock();
+        const auto found = frees.order.program_capture();
+        if (!found) return nullptr;
+        if (std::shared_ptr<graph_memory> known = capture.lock(); known && *found == program_capture) return known;
         const driver_scope here{owner_.device()};
-        refuse_program_capture();
-        return owner_.take(home, bytes);
+        auto made = std::make_shared<graph_memory>(owner_, frees, owner_.program_graph_token);
+        runtime().retain_in_capture(found->first, made);
+        capture = made;
+        program_capture = *found;
+        return made;
     }
 
-    /// Makes no driver call and allocates nothing, so a stream callback may call it.
-    void free(memory_kind kind, void* pointer, std::size_t bytes, block::state use, std::uint64_t made_in) {
-        const std::lock_guard locked{frees.lock};
-        if (made_in != memory.epoch) return owner_.free_unordered(kind, pointer, use);
-        pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
-        likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, {pointer, bytes, use}, [&](block* freed) {
-            pool_arena& home = *freed->source->owner;
-            if (frees.captured == nullptr && &home == &device_arena && !device.checking) return;
-            ++(frees.captured != nullptr ? freed->graphs : freed->events);
-            (frees.captured != nullptr ? *frees.captured : frees.deferred).push(freed);
-            home.freed_by |= frees.bit;
-        });
+    /// Unless it is `by_user`, the lane's own thread, this makes no driver call and allocates nothing. So a stream
+    /// callback may call it.
+    void free(memory_kind kind, const freed_block& freed, std::uint64_t made_in, bool by_user) {
+        const auto withdraw_block = [&](auto is_temporary) {
+            const std::lock_guard locked{frees.lock};
+            pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
+            likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, freed, [&](block* each) {
+                pool_arena& home = *each->source->owner;
+                if (is_temporary(each)) return;
+                if (made_in != memory.epoch) return owner_.frees.add_unordered(each);
+                if (&home == &device_arena && !home.is_stopped && !device.checking) return;
+                ++each->events;
+                frees.deferred.push(each);
+                home.freed_by |= frees.bit;
+            });
+        };
+        by_user = by_user && !owner_.was_reset();
+        const std::shared_ptr<graph_memory> graph = by_user ? capturing_graph() : nullptr;
+        graph ? graph->free(withdraw_block) : withdraw_block([](block*) { return false; });
+        // After another thread's free, the lane's next use poisons the block.
+        if (by_user && device.checking) attempt([&] { poison_freed_blocks(); });
+    }
+
+    /// Makes a handle as new for the lane's present user, or gives false. A graph's handle may be at work on another
+    /// lane, so it stays only with the thread that captured it.
+    [[nodiscard]] bool reset(const std::shared_ptr<stored_handle>& stored) {
+        const bool in_graph = stored.use_count() > 1;
+        if (in_graph && (stored->ran_elsewhere || stored->captured_by != this_thread())) return false;
+        return stored->handle->reset(stream);
+    }
+    [[nodiscard]] handle_list::iterator add_handle(const handle_factory& factory) {
+        const driver_scope here{owner_.device()};
+        const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
+        handles_.splice(handles_.end(),
+                        owner_.handles.make(factory, factory.charge(runtime(), device.ordinal), stream, add_charge));
+        return std::prev(handles_.end());
+    }
+    /// The captured work may use any handle that the present user has been given.
+    void keep_handles(const std::shared_ptr<graph_memory>& graph) {
+        for (const auto& each : handles_)
+            if (graph && each->reset_for == releases) graph->keep(each);
     }
 
     template <class BeforeFence>
     void collect(BeforeFence before_fence) {
-        if (const std::shared_lock working{owner_.pool_gate, std::try_to_lock}) frees.collect(false, before_fence);
+        if (const std::shared_lock working{owner_.gate, std::try_to_lock}) frees.collect(false, before_fence);
     }
     void poison_freed_blocks() {
         constexpr std::byte poison{0xFF}; // reads as NaN or -1
@@ -249,7 +282,7 @@ private:
         if (had_handles && last)
             attempt([&] {
                 const driver_scope here{owner_.device()};
-                owner_.reclaim(false, 0);
+                owner_.destroy_handles(false, 0);
             });
     }
 
@@ -273,14 +306,8 @@ private:
             throw usage_error{"this lane was acquired by another thread. Call acquire() on each thread, or use "
                               "make_lane() for a lane that moves between threads."};
     }
-    void require_no_reset() const {
-        if (owner_.was_reset())
-            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
-                                          "new device_context, or reset only after the last use of this one.",
-                                          device.ordinal)};
-    }
     void refuse_in_capture(std::string_view call) const {
-        if (capture_ != nullptr)
+        if (in_own_capture)
             throw usage_error{fmt::format("{} cannot be called on a lane that is being captured. Call it before or "
                                           "after the capture.",
                                           call)};
@@ -293,26 +320,19 @@ private:
                                           "before or after the capture.",
                                           call)};
     }
-    void refuse_program_capture() {
-        const driver_scope here{owner_.device()};
-        if (frees.order.is_captured_by_program()) refuse_capture();
-    }
-    [[noreturn]] static void refuse_capture() {
-        throw usage_error{"the lane's memory was used while its stream was being captured by the program, so the "
-                          "graph's replays could overwrite other blocks. Capture with lane.capture(), or allocate "
-                          "before the capture begins and free after the graph's last launch."};
+    void refuse_in_program_capture(std::string_view call) {
+        if (frees.order.is_captured_by_program())
+            throw usage_error{fmt::format("{} cannot be called while the lane's stream is being captured by the "
+                                          "program. Call it before or after the capture.",
+                                          call)};
     }
 
     device_memory& owner_;
     std::shared_ptr<device_memory> keep_alive_; ///< for as long as `memory.owners` is not 0
     handle_list handles_;
-    graph_state* capture_ = nullptr;
     // Where the last frees went, under `frees.lock`.
     pool_arena* last_device_owner_ = &device_arena;
     pool_arena* last_pinned_owner_ = &pinned_arena;
-    // For the checking mode.
-    std::atomic<std::uintptr_t> last_thread_{0};
-    std::atomic<bool> freed_in_capture_{false};
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -98,6 +98,7 @@ private:
         for (std::size_t index = 0; index < states_.size(); ++index) {
             states_[index]->identity = identify_pool(known_, mine.grants[index]);
             states_[index]->device_pool.set_limit(mine.grants[index].budget_bytes);
+            states_[index]->cache_bytes = default_headroom(mine.grants[index].budget_bytes) / 2;
             states_[index]->pinned_pool.set_limit(pinned_budget(known_, host_bytes_));
         }
         for (std::size_t index = 0; index < states_.size(); ++index)

@@ -78,6 +78,35 @@ CUresult attribute_of_pointer(void* value, CUpointer_attribute attribute, CUdevi
     });
 }
 
+CUresult is_capturing(CUstream stream, cudaStreamCaptureStatus* capture) {
+    const status kept = last_error;
+    const status result = cudaStreamIsCapturing(stream, capture);
+    last_error = kept;
+    return static_cast<CUresult>(result);
+}
+/// The stream stands for the graph that it is being captured into.
+CUresult capture_of(CUstream stream, CUstreamCaptureStatus* capture, cuuint64_t* id, CUstream* graph, void* /*nodes*/,
+                    void* /*count*/) {
+    return driver_call([&](const simulated& rank) {
+        const auto found = rank.capture_id(inner(stream));
+        *capture = found ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+        if (id != nullptr) *id = found.value_or(0);
+        if (graph != nullptr) *graph = stream;
+    });
+}
+using user_object = std::shared_ptr<void>;
+CUresult create_object(user_object** object, void* data, CUhostFn release, unsigned /*count*/, unsigned /*flags*/) {
+    return driver_call([&](const simulated& /*rank*/) { *object = new user_object{data, release}; });
+}
+CUresult release_object(user_object* object, unsigned /*count*/) {
+    delete object;
+    return CUDA_SUCCESS;
+}
+CUresult retain_object(CUstream graph, user_object* object, unsigned count, unsigned /*flags*/) {
+    const CUresult result = driver_call([&](const simulated& rank) { rank.retain_in_capture(inner(graph), *object); });
+    return result == CUDA_SUCCESS ? release_object(object, count) : result;
+}
+
 /// Gives a function only for the versions in which it has the arguments that it has here.
 CUresult look_up(const char* symbol, void** address, int version) {
     struct entry {
@@ -91,6 +120,11 @@ CUresult look_up(const char* symbol, void** address, int version) {
                            {"cuCtxGetId", reinterpret_cast<void*>(id_of_context), 12000},
                            {"cuStreamGetCtx", reinterpret_cast<void*>(context_of_stream), 9020, 12050},
                            {"cuDevicePrimaryCtxGetState", reinterpret_cast<void*>(state_of_context), 7000},
+                           {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing), 10000},
+                           {"cuStreamGetCaptureInfo", reinterpret_cast<void*>(capture_of), 11030, 12030},
+                           {"cuUserObjectCreate", reinterpret_cast<void*>(create_object), 11030},
+                           {"cuUserObjectRelease", reinterpret_cast<void*>(release_object), 11030},
+                           {"cuGraphRetainUserObject", reinterpret_cast<void*>(retain_object), 11030},
                            {"cuDeviceGet", reinterpret_cast<void*>(device_at), 2000},
                            {"cuDeviceGetUuid", reinterpret_cast<void*>(uuid_of_device), 9020},
                            {"cuDeviceGetAttribute", reinterpret_cast<void*>(attribute_of_device), 2000},

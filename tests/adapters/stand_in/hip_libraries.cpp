@@ -7,6 +7,7 @@ constexpr hipblasStatus_t failed = HIPBLAS_STATUS_INTERNAL_ERROR;
 
 const char* hipblasStatusToString(hipblasStatus_t /*status*/) { return "an error of the simulated library"; }
 DEFINE_HANDLE_CALLS(hipblas, hipblasStatus_t, 128)
+DEFINE_SETTING(hipblas, PointerMode, hipblasPointerMode_t)
 
 #if defined(AFFINITY_WITH_HIPSOLVER)
 #include <hipsolver/hipsolver.h>

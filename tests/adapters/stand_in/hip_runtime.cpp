@@ -73,6 +73,14 @@ status hipPointerGetAttribute(void* value, hipPointer_attribute attribute, hipDe
     return call([&](const simulated& rank) { return allocation_id(rank, pointer, value); });
 }
 
+status hipStreamGetCaptureInfo(hipStream_t stream, hipStreamCaptureStatus* capture, unsigned long long* id) {
+    return call([&](const simulated& rank) {
+        const auto found = rank.capture_id(inner(stream));
+        *capture = found ? hipStreamCaptureStatusActive : hipStreamCaptureStatusNone;
+        *id = found.value_or(0);
+    });
+}
+
 bool stand_in_has_context(int ordinal) { return stand_in::process()->has_context(ordinal); }
 
 int hipGetStreamDeviceId(hipStream_t stream) {

@@ -6,7 +6,9 @@
 #include "../../backend/hardware/vendor_names.hpp"
 
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <string_view>
 
 // NOLINTBEGIN(misc-definitions-in-headers)
 namespace {
@@ -18,6 +20,7 @@ struct handle_state {
     int ordinal = 0;
     void* workspace = nullptr;
     VENDOR(Stream_t) stream = nullptr;
+    std::map<std::string_view, std::uintptr_t> settings;
 };
 
 handle_state& state_of(void* handle) { return *static_cast<handle_state*>(handle); }
@@ -46,6 +49,7 @@ struct product {
 /// Defines a library's handle calls. Like rocBLAS, destroying a handle waits for the device, and aborts if the handle's
 /// memory is gone.
 #define DEFINE_HANDLE_CALLS(prefix, status, workspace_mib)                                                             \
+    using prefix##_status = status;                                                                                    \
     status prefix##Create(prefix##Handle_t* handle) {                                                                  \
         auto state = std::make_unique<handle_state>();                                                                 \
         if (VENDOR(Malloc)(&state->workspace, std::size_t{workspace_mib} << 20U) != 0 ||                               \
@@ -68,6 +72,19 @@ struct product {
         *stream = state_of(handle).stream;                                                                             \
         return {};                                                                                                     \
     }
+
+/// Defines the two calls for one of a handle's settings, which starts as 0.
+// NOLINTBEGIN(bugprone-macro-parentheses,performance-no-int-to-ptr)
+#define DEFINE_SETTING(prefix, name, type)                                                                             \
+    prefix##_status prefix##Set##name(prefix##Handle_t handle, type value) {                                           \
+        state_of(handle).settings[#name] = (std::uintptr_t)value;                                                      \
+        return {};                                                                                                     \
+    }                                                                                                                  \
+    prefix##_status prefix##Get##name(prefix##Handle_t handle, type* value) {                                          \
+        *value = (type)state_of(handle).settings[#name];                                                               \
+        return {};                                                                                                     \
+    }
+// NOLINTEND(bugprone-macro-parentheses,performance-no-int-to-ptr)
 
 /// Fails unless the thread, the handle and its stream are on one device.
 blas_status VENDOR_BLAS(Dgemm)(blas_handle handle, VENDOR_BLAS(Operation_t) /*on_a*/, VENDOR_BLAS(Operation_t) /*on_b*/,

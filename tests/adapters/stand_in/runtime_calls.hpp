@@ -176,9 +176,6 @@ status VENDOR(StreamDestroy)(stream_handle stream) {
 status VENDOR(StreamSynchronize)(stream_handle stream) {
     return call([&](const simulated& rank) { rank.synchronize_stream(inner(stream)); });
 }
-status VENDOR(StreamQuery)(stream_handle stream) {
-    return call([&](const simulated& rank) { return readiness(rank.is_idle(inner(stream))); });
-}
 status VENDOR(StreamWaitEvent)(stream_handle stream, event_handle event, unsigned /*flags*/) {
     return call([&](const simulated& rank) { rank.wait(inner(stream), inner(event)); });
 }

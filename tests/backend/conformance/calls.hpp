@@ -140,16 +140,10 @@ CONFORMANCE_CASE("copies go in every direction, and fills touch only their range
     CHECK(result.back() == 7);
 }
 
-CONFORMANCE_CASE("a stream is idle and an event done only after their work, and polling ends") {
+CONFORMANCE_CASE("an event is done only after its work, and polling ends") {
     with_streams<Rig> tested;
     CHECK(tested.runtime.is_done(tested.event));
     const stall<Rig> busy{tested, tested.first};
-    SUBCASE("stream") {
-        while (!tested.runtime.is_idle(tested.first)) {
-            CHECK_FALSE(tested.has_pending_error());
-            std::this_thread::sleep_for(2ms);
-        }
-    }
     SUBCASE("event") {
         tested.runtime.record(tested.event, tested.first);
         while (!tested.runtime.is_done(tested.event)) {

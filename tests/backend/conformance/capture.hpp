@@ -71,7 +71,6 @@ struct calls_beside_capture : with_streams<Rig> {
         {"deallocate_pinned",
          [this] { this->runtime.deallocate_pinned(pinned_blocks.back()), pinned_blocks.pop_back(); }},
         {"synchronize_stream", [this] { this->runtime.synchronize_stream(this->second); }},
-        {"is_idle", [this] { static_cast<void>(this->runtime.is_idle(this->second)); }},
         {"synchronize_event", [this] { this->runtime.synchronize_event(this->event); }},
         {"is_done", [this] { static_cast<void>(this->runtime.is_done(this->event)); }},
         {"creating a handle", [this] { handles.push_back(blas::create(this->second)); }}};
@@ -88,7 +87,6 @@ struct calls_beside_capture : with_streams<Rig> {
     const named_calls never_allowed{
         {"synchronize_device", [this] { this->runtime.synchronize_device(); }},
         {"synchronize_stream on the capture", [this] { this->runtime.synchronize_stream(this->first); }},
-        {"is_idle on the capture", [this] { static_cast<void>(this->runtime.is_idle(this->first)); }},
         {"waiting for an event outside", [this] { this->runtime.wait(this->first, this->event); }}};
     const std::uint64_t incarnation = this->runtime.incarnation(this->binding);
 };

@@ -22,11 +22,11 @@ using namespace std::chrono_literals;
 
 // clang-format off
 template <class Rig>
-concept rig = affinity::relaxes_capture<typename Rig::backend> && affinity::graph_backend<typename Rig::backend> &&
-    affinity::pinned_backend<typename Rig::backend> &&
+concept rig = affinity::backend<typename Rig::backend> &&
     requires(Rig& tested, typename Rig::backend::stream_type stream, void (*function)(void*)) {
     { tested.runtime } -> std::same_as<typename Rig::backend&>;
     { Rig::threads_start_on_device_0 } -> std::convertible_to<bool>;
+    { Rig::graphs_keep_objects() } -> std::same_as<bool>;
     { Rig::per_thread_stream() } -> std::same_as<std::optional<decltype(stream)>>;
     { tested.has_context(0) } -> std::same_as<std::optional<bool>>;  // nothing where the runtime cannot say
     { tested.has_pending_error() } -> std::same_as<bool>;            // that a launch check would report

@@ -69,19 +69,60 @@ CONFORMANCE_CASE("an adopted stream works as a lane, and stays the program's") {
     CHECK(tested.gpu.available() == tested.gpu.budget());
     if (const auto per_thread = Rig::per_thread_stream())
         CHECK_THROWS_AS(static_cast<void>(tested.gpu.adopt_stream(*per_thread)), affinity::usage_error);
-    CHECK(runtime.is_idle(stream));
+    CHECK_NOTHROW(runtime.synchronize_stream(stream));
     runtime.destroy_stream(stream);
     tested.gpu.trim();
     CHECK_NOTHROW(tested.gpu.close());
 }
 
-CONFORMANCE_CASE("growing the pool during a capture is refused, and both stay usable") {
-    with_context<Rig> tested;
+CONFORMANCE_CASE("a graph that the program captured keeps its temporary until it is destroyed") {
+    with_context<Rig> tested{{.cap = 256 * mib}};
+    const auto& runtime = tested.gpu.runtime();
     const auto lane = tested.gpu.acquire();
+    const auto result = lane.template make_pinned<char>(mib);
+    const auto step = [&] {
+        const auto temporary = lane.template make_buffer<char>(200 * mib);
+        runtime.fill(temporary.data(), std::byte{7}, mib, lane.stream());
+        runtime.copy(result.data(), temporary.data(), mib, lane.stream());
+    };
+    step();
     tested.begin_capture(lane.stream(), capture_mode::global);
-    CHECK_THROWS_WITH_AS(static_cast<void>(lane.allocate(mib)), doctest::Contains("captured"), affinity::usage_error);
+    if (!Rig::graphs_keep_objects()) {
+        CHECK_THROWS_WITH_AS(step(), doctest::Contains("lane.capture()"), affinity::usage_error);
+        return runtime.destroy_graph(runtime.end_capture(lane.stream()));
+    }
+    step();
+    const auto graph = runtime.end_capture(lane.stream());
+    CHECK_THROWS_AS(step(), affinity::out_of_memory);
+    std::memset(result.data(), 0, mib);
+    {
+        const stall<Rig> busy{tested, lane.stream()};
+        runtime.launch(graph, lane.stream());
+        runtime.destroy_graph(graph);
+        CHECK_NOTHROW(lane.template make_buffer<char>(200 * mib).reset());
+        CHECK(busy.is_over());
+    }
+    CHECK(all_are(result.data(), mib, 7));
+}
+
+CONFORMANCE_CASE("a capture that needs its lane's cached memory waits for the lane's earlier work") {
+    if (!Rig::graphs_keep_objects()) return;
+    with_context<Rig> tested{{.cap = 256 * mib}};
+    const auto lane = tested.gpu.acquire();
+    lane.template make_buffer<char>(200 * mib).reset();
+    const stall<Rig> busy{tested, lane.stream(), 200ms};
+    tested.begin_capture(lane.stream(), capture_mode::global);
+    CHECK_NOTHROW(lane.template make_buffer<char>(200 * mib).reset());
+    CHECK(busy.is_over());
     tested.gpu.runtime().destroy_graph(tested.gpu.runtime().end_capture(lane.stream()));
-    CHECK(lane.template make_buffer<char>(mib).data() != nullptr);
+}
+
+CONFORMANCE_CASE("the largest block can be had when the program has taken most of the GPU by itself") {
+    with_context<Rig> tested;
+    const auto& runtime = tested.gpu.runtime();
+    void* const outside = runtime.allocate(runtime.free_memory() / 10 * 6);
+    CHECK_NOTHROW(tested.gpu.deallocate(tested.gpu.allocate(tested.gpu.largest_block())));
+    runtime.deallocate(outside);
 }
 
 CONFORMANCE_CASE("a graph keeps its temporary, while another thread grows the pool and makes a handle") {

@@ -22,6 +22,13 @@ struct vendor_rig {
     backend runtime;
 
     static std::optional<stream_type> per_thread_stream() { return VENDOR(StreamPerThread); }
+    static bool graphs_keep_objects() {
+#if defined(AFFINITY_WITH_HIP)
+        return HIP_VERSION >= 60300000;
+#else
+        return true;
+#endif
+    }
     static bool has_pending_error() { return VENDOR(GetLastError)() != VENDOR(Success); }
 
     static std::optional<bool> has_context(int ordinal) {

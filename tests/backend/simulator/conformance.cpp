@@ -11,6 +11,7 @@ struct simulated_rig {
     backend runtime = support::lone_process(2, {.threads_start_on_device_0 = HipRule});
 
     static std::optional<stream_type> per_thread_stream() { return std::nullopt; }
+    static bool graphs_keep_objects() { return true; }
     static bool has_pending_error() { return false; }
     [[nodiscard]] std::optional<bool> has_context(int ordinal) const { return runtime.has_context(ordinal); }
     static void call_in_order(stream_type stream, void (*function)(void*), void* argument) {

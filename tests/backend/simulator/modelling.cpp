@@ -76,7 +76,7 @@ TEST_CASE("work runs only as far as something waits for it") {
     process.record(event, stream);
     simulated::launch(stream, [&] { order += 'b'; });
     process.synchronize_stream(nullptr);
-    CHECK_FALSE(process.is_idle(stream));
+    CHECK_FALSE(process.is_done(event));
     CHECK(order.empty());
     process.synchronize_event(event);
     CHECK(order == "a");
@@ -89,7 +89,9 @@ TEST_CASE("a free waits for a held kernel, while other threads' calls go on") {
     const auto busy = process.create_stream(false);
     void* const block = process.allocate(kib);
     const simulated::held_kernel kernel{busy};
-    for (int query = 0; query < 10; ++query) CHECK_FALSE(process.is_idle(busy));
+    const auto event = process.create_event();
+    process.record(event, busy);
+    for (int query = 0; query < 10; ++query) CHECK_FALSE(process.is_done(event));
     CHECK_FALSE(kernel.is_awaited());
     std::thread freeing{[&] { process.deallocate(block); }};
     while (!kernel.is_awaited()) std::this_thread::yield();

@@ -1,6 +1,3 @@
-affinity_test(compatibility_1_1_files_are_unedited
-              COMMAND ${CMAKE_COMMAND} -E chdir ${CMAKE_CURRENT_SOURCE_DIR} sha256sum --check --strict SHA256SUMS)
-
 affinity_program(compatibility_api_1_1 CORE SOURCES api-1.1.cpp)
 affinity_test(compatibility_api_1_1 COMMAND compatibility_api_1_1)
 

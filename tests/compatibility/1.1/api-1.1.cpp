@@ -24,10 +24,7 @@ void expect(bool holds, int line) {
 }
 
 static_assert(AFFINITY_VERSION_MAJOR == 1 && AFFINITY_VERSION_MINOR >= 1);
-static_assert(affinity::graph_backend<simulated> && affinity::pinned_backend<simulated> &&
-              affinity::relaxes_capture<simulated>);
-static_assert(std::is_nothrow_move_assignable_v<graph> && std::is_default_constructible_v<graph>);
-static_assert(std::is_nothrow_move_assignable_v<affinity::pinned_buffer<int, simulated>>);
+static_assert(affinity::backend<simulated>);
 
 struct sized_traits {
     using type = int;

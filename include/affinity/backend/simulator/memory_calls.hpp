@@ -30,8 +30,7 @@ AFFINITY_CORE void simulated::reset_device() const {
     const int ordinal = current().value_or(0);
     call.wait_for_streams(ordinal);
     for (const auto& [key, graph] : process_->graphs)
-        if (graph->ordinal == ordinal)
-            for (const detail::simulated_step& step : graph->steps) dropped.push_back(step.work);
+        if (graph->ordinal == ordinal) dropped.push_back(graph->capture);
     for (const auto& [key, stream] : process_->streams) {
         if (stream->ordinal != ordinal || !stream->capture) continue;
         dropped.push_back(stream->capture);
@@ -41,7 +40,7 @@ AFFINITY_CORE void simulated::reset_device() const {
 }
 
 AFFINITY_CORE std::uint64_t simulated::incarnation(binding device) const {
-    const detail::simulated_call call{*process_, "incarnation"};
+    const std::lock_guard lock{process_->mutex};
     return process_->incarnation(device.value_or(0));
 }
 

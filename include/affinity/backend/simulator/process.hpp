@@ -148,6 +148,7 @@ public:
     objects<simulated_graph> graphs;
     objects<simulated_handle> handles; ///< a reset takes only their memory
     std::set<simulated_stream*> capturing_streams;
+    std::uint64_t captures_begun = 0;
     std::size_t calls = 0;
     std::size_t calls_from_callbacks = 0;
     std::size_t calls_until_failure = 0;

@@ -20,6 +20,7 @@ struct simulated_step {
     std::shared_ptr<simulated_work> work{};
     bool is_callback = false;
     queue_position awaited{};
+    std::shared_ptr<void> kept{}; ///< until the wait has ended, and its destructor may call the backend
 };
 
 /// A stream's work. It runs as late as it may, when something waits for it, so missing order shows as wrong data.
@@ -94,8 +95,12 @@ private:
                 if (!run_until(awaited, blocks)) return false;
                 lock.lock();
                 if (completed_ >= number) continue; // another thread got here first
+                std::shared_ptr<void> kept = std::move(steps_.front().kept);
                 steps_.pop_front();
                 started_ = completed_ = number;
+                lock.unlock();
+                kept.reset();
+                lock.lock();
             }
         }
         return true;

@@ -62,13 +62,14 @@ private:
             locked = file_ && lock(setup_byte, F_WRLCK, wait_for_lock);
         } while (locked && !is_linked(file_));
         const bool first = locked && lock(users_byte, F_WRLCK, try_lock);
-        struct stat status {};
-        const auto length = static_cast<off_t>(bytes_);
-        if (!locked || (first && ::ftruncate(file_.get(), 0) != 0) || ::fstat(file_.get(), &status) != 0 ||
-            (status.st_size < length && ::ftruncate(file_.get(), length) != 0) ||
+        // Unlike `ftruncate`, this fails on a full disk, where a write to the mapping would end the process.
+        const auto extend = [&] {
+            return (errno = ::posix_fallocate(file_.get(), 0, static_cast<off_t>(bytes_))) == 0;
+        };
+        if (!locked || (first && ::ftruncate(file_.get(), 0) != 0) || !extend() ||
             !lock(users_byte, F_RDLCK, try_lock) || !lock(setup_byte, F_UNLCK, try_lock))
             throw backend_error{"the simulated ranks cannot share a file: " + errno_text(errno) +
-                                ". Set AFFINITY_MEETING_DIRECTORY to a folder on a local file system."};
+                                ". Set AFFINITY_MEETING_DIRECTORY to a folder on a local file system that has room."};
     }
 
     std::size_t bytes_;

@@ -13,8 +13,10 @@ namespace AFFINITY_NAMESPACE::detail {
 struct simulated_capture {
     const simulated_stream* origin = nullptr;
     simulated::capture_mode mode = simulated::capture_mode::relaxed;
+    std::uint64_t id = 0;
     std::thread::id thread = std::this_thread::get_id();
     std::vector<simulated_step> steps{};
+    std::vector<std::shared_ptr<void>> retained{};
     std::string_view invalidated_by{}; ///< the first call that was not allowed
 
     void invalidate(std::string_view call) {
@@ -51,7 +53,7 @@ struct simulated_event {
 
 struct simulated_graph {
     int ordinal = 0;
-    std::vector<simulated_step> steps{}; ///< in the order of capture, which respects every dependency
+    std::shared_ptr<simulated_capture> capture{}; ///< a copy; the order of its steps respects every dependency
     queue_position last_launch{};
 };
 

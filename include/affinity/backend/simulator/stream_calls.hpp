@@ -30,16 +30,25 @@ AFFINITY_CORE void simulated::synchronize_stream(stream_type stream) const {
     call.use_default_stream();
 }
 
-AFFINITY_CORE bool simulated::is_idle(stream_type stream) const {
-    detail::simulated_call call{*process_, "is_idle"};
-    return stream == nullptr || call.poll(call.end_of(stream));
-}
-
 AFFINITY_CORE bool simulated::is_capturing(stream_type stream) const {
-    const detail::simulated_call call{*process_, "is_capturing"};
-    if (stream != nullptr) return call.known(stream).capture != nullptr;
+    const std::lock_guard lock{process_->mutex};
+    if (stream != nullptr && !process_->streams.contains(stream))
+        detail::refuse_simulated("is_capturing", "unknown stream");
+    if (stream != nullptr) return stream->capture != nullptr;
     return std::any_of(process_->capturing_streams.begin(), process_->capturing_streams.end(),
                        [&](stream_type other) { return other->blocking && other->ordinal == current(); });
+}
+
+AFFINITY_CORE std::optional<std::uint64_t> simulated::capture_id(stream_type stream) const {
+    const std::lock_guard lock{process_->mutex};
+    if (!process_->capturing_streams.contains(stream) || !stream->capture->invalidated_by.empty()) return std::nullopt;
+    return stream->capture->id;
+}
+
+AFFINITY_CORE void simulated::retain_in_capture(stream_type stream, std::shared_ptr<void> owner) const {
+    const detail::simulated_call call{*process_, "retain_in_capture"};
+    if (!call.known(stream).capture) call.refuse("the stream is not being captured");
+    stream->capture->retained.push_back(std::move(owner));
 }
 
 AFFINITY_CORE std::optional<int> simulated::device_of(stream_type stream) const {
@@ -140,7 +149,8 @@ AFFINITY_CORE void simulated::begin_capture(stream_type stream, capture_mode mod
     const detail::simulated_call call{*process_, "begin_capture"};
     if (stream == nullptr) call.refuse("the default stream cannot be captured");
     if (call.known(stream).capture) call.refuse("the stream is already being captured");
-    auto capture = std::make_shared<detail::simulated_capture>(detail::simulated_capture{stream, mode});
+    auto capture = std::make_shared<detail::simulated_capture>(
+        detail::simulated_capture{stream, mode, ++process_->captures_begun});
     process_->capturing_streams.insert(stream);
     stream->capture = std::move(capture);
 }
@@ -158,7 +168,8 @@ AFFINITY_CORE simulated::graph_type simulated::end_capture(stream_type stream) c
         call.refuse("the capture began on another thread, and not in relaxed mode");
     call.require_valid(*capture);
     if (!joined) call.refuse("another stream has captured work that this one has not waited for");
-    return detail::add_object(process_->graphs, {stream->ordinal, capture->steps});
+    return detail::add_object(process_->graphs,
+                              {stream->ordinal, std::make_shared<detail::simulated_capture>(*capture)});
 }
 
 AFFINITY_CORE void simulated::launch(graph_type graph, stream_type stream) const {
@@ -167,14 +178,15 @@ AFFINITY_CORE void simulated::launch(graph_type graph, stream_type stream) const
     if (call.known(stream).capture) call.refuse_and_invalidate(*stream->capture, "the stream is being captured");
     if (call.known(graph).ordinal != stream->ordinal) call.refuse("the graph and the stream are on different devices");
     stream->queue->push({.awaited = graph->last_launch}); // a graph's launches never overlap
-    for (const detail::simulated_step& step : graph->steps) stream->queue->push(step);
+    for (const detail::simulated_step& step : graph->capture->steps) stream->queue->push(step);
+    if (!graph->capture->retained.empty()) stream->queue->push({.kept = graph->capture});
     graph->last_launch = stream->queue->end();
 }
 
 AFFINITY_CORE void simulated::destroy_graph(graph_type graph) const {
-    std::vector<detail::simulated_step> steps; // they may own buffers, so they are destroyed after the lock
+    std::shared_ptr<detail::simulated_capture> capture; // its work may own buffers, so it is destroyed after the lock
     const detail::simulated_call call{*process_, "destroy_graph"};
-    steps.swap(call.known(graph).steps);
+    capture.swap(call.known(graph).capture);
     process_->graphs.erase(graph);
 }
 
