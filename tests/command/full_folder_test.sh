@@ -13,4 +13,5 @@ head -c 16384 /dev/zero >"$work/full/filler"
 rank='"hostname":"n","devices":[{"ordinal":0,"uuid":"GPU-a1","total_bytes":85899345920}]'
 echo "{\"format\":\"affinity-snapshot\",\"version\":1,\"ranks\":[{\"rank\":0,$rank},{\"rank\":1,$rank}]}" >"$work/job.json"
 export AFFINITY_MEETING_DIRECTORY=$work/full AFFINITY_MEETING_NAME=full AFFINITY_LOCAL_SIZE=2 AFFINITY_TIMEOUT=3
-"$1" exec --simulate "$work/job.json" -- true 2>&1 | grep "No space left on device"
+{ "$1" exec --simulate "$work/job.json" -- true & "$1" exec --simulate "$work/job.json" -- true; } 2>&1 |
+    grep "No space left on device"

@@ -50,7 +50,7 @@ private:
     /// Any other thread may be a stream callback, which must not call the driver. An adopted stream may be gone.
     [[nodiscard]] bool may_be_in_capture() const noexcept {
         return lane_->last_thread.load(std::memory_order_relaxed) == this_thread() &&
-               (lane_->adopts || !typed_device<Backend>{lane_->device}.is_running(lane_->stream));
+               (lane_->adopts || !typed_device<Backend>{lane_->device}.is_running(lane_->stream, true));
     }
 
     void swap(basic_buffer& other) noexcept {

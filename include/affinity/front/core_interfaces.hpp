@@ -179,11 +179,13 @@ struct typed_device {
         if (before != binding_type{}) attempt([&] { core.runtime->make_current(to_opaque(before)); });
     }
 
-    /// Whether the fast path may serve a stream: no reset has destroyed it, and nobody is capturing it.
-    [[nodiscard]] bool is_running(const opaque& stream) const noexcept {
+    /// Whether the fast path may serve a stream, which nobody is capturing. A destructor must ask `after_any_reset`:
+    /// once the device has a new context, a query about one of the old streams crashes.
+    [[nodiscard]] bool is_running(const opaque& stream, bool after_any_reset = false) const noexcept {
         try {
-            return runtime().incarnation(from_opaque<binding_type>(core.binding)) == core.incarnation &&
-                   !runtime().is_capturing(from_opaque<typename Backend::stream_type>(stream));
+            if (after_any_reset && runtime().incarnation(from_opaque<binding_type>(core.binding)) != core.incarnation)
+                return false;
+            return !runtime().is_capturing(from_opaque<typename Backend::stream_type>(stream));
         } catch (...) {
             return false;
         }

@@ -34,7 +34,8 @@ TEST_CASE("a lane's next user finds each setting of its handles as new" * doctes
     check_reset(gpu, blas, cublasGetAtomicsMode, cublasSetAtomicsMode, CUBLAS_ATOMICS_ALLOWED);
     check_reset(gpu, blas, cublasGetSmCountTarget, cublasSetSmCountTarget, 2);
 #if CUBLAS_VERSION >= 130100
-    check_reset(gpu, blas, cublasGetEmulationStrategy, cublasSetEmulationStrategy, CUBLAS_EMULATION_STRATEGY_EAGER);
+    check_reset<cublasHandle_t, cublasEmulationStrategy_t, cublasStatus_t>(
+        gpu, blas, cublasGetEmulationStrategy, cublasSetEmulationStrategy, CUBLAS_EMULATION_STRATEGY_EAGER);
     check_reset(gpu, blas, cublasGetFixedPointEmulationMantissaBitOffset, cublasSetFixedPointEmulationMantissaBitOffset,
                 -8);
 #endif
