@@ -29,8 +29,8 @@ function(unit_tests name)
 endfunction()
 
 set(AFFINITY_TEST_FOLDERS
-    core placement system group backend memory runtime adapters c_interface transfers command fuzz consumers
-    compatibility compatibility/1.1 enforce benchmarks
+    core/text core/placement core/system core/group core/memory core/runtime backends backends/vendors adapters c
+    transfers command fuzz consumers compatibility compatibility/1.1 enforce
     CACHE STRING "The folders of tests/ to build")
 foreach(folder IN LISTS AFFINITY_TEST_FOLDERS)
     add_subdirectory(${folder})

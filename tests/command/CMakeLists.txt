@@ -14,7 +14,7 @@ command_test(exec)
 command_test(choice)
 command_test(topology)
 affinity_test(command.bind_under_slurm LABELS slurm ENVIRONMENT COMMAND=$<TARGET_FILE:affinity_cli> USE_SRUN=1
-              COMMAND ${PROJECT_SOURCE_DIR}/tests/group/slurm_cluster.sh $<TARGET_FILE:Python3::Interpreter> -B
+              COMMAND ${PROJECT_SOURCE_DIR}/tests/core/group/slurm_cluster.sh $<TARGET_FILE:Python3::Interpreter> -B
                       ${CMAKE_CURRENT_SOURCE_DIR}/bind_test.py)
 list(JOIN CMAKE_PREFIX_PATH "$<SEMICOLON>" prefixes)
 affinity_test(command.without_parsers

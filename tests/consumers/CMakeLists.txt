@@ -9,9 +9,6 @@ foreach(route copied fetched installed messages separate cuda_below)
 endforeach()
 affinity_test(consumers.tools COMMAND ${here}/tools_test.py)
 
-unit_tests(consumers.foreign_memory foreign_memory_test.cpp)
-target_link_libraries(unit_tests PRIVATE affinity::thrust)
-
 if(TARGET affinity::mpi)
     affinity_program(ports_implementation LIBRARY STATIC CORE
                      SOURCES ${PROJECT_SOURCE_DIR}/examples/ports/implementation.cpp LINK affinity::mpi)

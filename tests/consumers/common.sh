@@ -41,5 +41,5 @@ refused() {
 # copy_project DIR: the working tree, as a user would have it.
 copy_project() {
     mkdir "$1"
-    cp -R "$root"/{CMakeLists.txt,LICENSE,include,tools,tests,examples} "$1"
+    cp -R "$root"/{CMakeLists.txt,LICENSE,cmake,include,tools,tests,examples,benchmarks} "$1"
 }

@@ -4,7 +4,7 @@
 # shellcheck source=tests/consumers/common.sh
 source "$(dirname "$0")/common.sh"
 
-"$root/tools/amalgamate.py" --output generated
+"$root/.ci/amalgamate.py" --output generated
 mkdir -p vendor/affinity other/affinity
 cp generated/affinity/all.hpp vendor/affinity/
 cp "$here"/copied/* .

@@ -4,7 +4,7 @@
 # shellcheck source=tests/consumers/common.sh
 source "$(dirname "$0")/common.sh"
 
-"$root/tools/amalgamate.py" --output vendor
+"$root/.ci/amalgamate.py" --output vendor
 
 # compile CODE FLAG...
 compile() {
@@ -79,6 +79,6 @@ parent_linking affinity::hipsparse
 refused "${configure[@]}" -DAFFINITY_HIPSPARSE_LIBRARY=OFF
 said "hipSPARSE was not found"
 
-sed -i -E 's/(define AFFINITY_VERSION_PATCH) .*/\1 99/' parent/affinity/include/affinity/front/version.hpp
+sed -i -E 's/(define AFFINITY_VERSION_PATCH) .*/\1 99/' parent/affinity/include/affinity/api/version.hpp
 refused "${configure[@]}"
 said "AFFINITY_NAMESPACE must end in"

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The checks in tools/ can fail, and the single header compiles as the headers that it joins do."""
+"""The checks in .ci/ can fail, and the single header compiles as the headers that it joins do."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-TOOLS = Path(__file__).resolve().parents[2] / "tools"
+TOOLS = Path(__file__).resolve().parents[2] / ".ci"
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(TOOLS))
 import amalgamate  # noqa: E402
@@ -48,21 +48,22 @@ class Tools(unittest.TestCase):
         self.expect(1, "all.hpp is out of date", "amalgamate.py", "--check", "--output")
 
     def test_an_include_against_the_layers_is_reported(self) -> None:
-        for included, status, said in [("<affinity/front/error.hpp>", 0, "in order"),
-                                       ("<affinity/runtime/lane.hpp>", 1, "placement comes before runtime"),
+        for included, status, said in [("<affinity/api/error.hpp>", 0, "in order"),
+                                       ("<affinity/core/runtime/lane.hpp>", 1, "placement comes before core/runtime"),
                                        ("<mpi.h>", 1, "outside library"),
                                        ("<cuda/memory_resource>", 1, "outside library"),
                                        ("<unistd.h>", 1, "is pure"),
                                        ('"../runtime/lane.hpp"', 1, "write <affinity/")]:
-            self.write("include/affinity/placement/one.hpp", f"#include {included}\n")
+            self.write("include/affinity/core/placement/one.hpp", f"#include {included}\n")
             self.expect(status, said, "check_layers.py", "--root")
 
     def test_the_front_and_the_adapters_may_not_include_the_core(self) -> None:
-        for layer, other, status, said in [("adapters", "front", 0, "in order"),
+        for layer, other, status, said in [("adapters", "api", 0, "in order"),
                                            ("adapters", "adapters", 0, "in order"),
-                                           ("adapters", "runtime", 1, "adapters may include nothing of the core"),
-                                           ("front", "core", 1, "front may include nothing of the core"),
-                                           ("front", "adapters", 1, "front comes before adapters")]:
+                                           ("adapters", "core/runtime", 1, "adapters may include nothing of the core"),
+                                           ("detail", "core/text", 1, "front may include nothing of the core"),
+                                           ("detail", "adapters", 1, "front comes before adapters"),
+                                           ("api", "detail", 1, "another header has this name")]:
             self.write(f"include/affinity/{layer}/one.hpp", f"#include <affinity/{other}/two.hpp>\n")
             self.expect(status, said, "check_layers.py", "--root")
 
@@ -92,7 +93,7 @@ class Tools(unittest.TestCase):
         for program, script in [("apt-get", "exit 100"), ("dpkg-query", "exit 1"), ("sudo", 'exec "$@"')]:
             self.write(program, f"#!/bin/sh\n{script}\n")
             (self.root / program).chmod(0o755)
-        result = subprocess.run([TOOLS / "setup.sh"], env={"PATH": f"{self.root}:{os.environ['PATH']}"},
+        result = subprocess.run([TOOLS / "../tools/setup.sh"], env={"PATH": f"{self.root}:{os.environ['PATH']}"},
                                 capture_output=True, text=True, check=True)
         self.assertRegex(result.stderr, "Could not install .*libcli11-dev.* Carrying on")
 
@@ -123,7 +124,7 @@ class Tools(unittest.TestCase):
     def test_the_plot_puts_each_median_on_its_decade(self) -> None:
         table = "| workload | threads | a<b |\n|---|---|---|\n| churn | 1 | 10 / 99 |\n| churn | 16 | 10000 / 99 |\n"
         output = "Seeded workloads, median\n\n" + table
-        picture = subprocess.check_output([TOOLS / "plot_benchmark.py"], input=output, text=True)
+        picture = subprocess.check_output([TOOLS / "../benchmarks/plot_benchmark.py"], input=output, text=True)
         self.assertIn('d="M0 170L220 97"', picture)
         self.assertIn("a&lt;b", picture)
 

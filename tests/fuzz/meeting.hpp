@@ -2,7 +2,7 @@
 
 #include "properties.hpp"
 
-#include <affinity/group/socket_transport.hpp>
+#include <affinity/core/group/socket_transport.hpp>
 
 // What ranks say to each other at a meeting.
 namespace fuzz {

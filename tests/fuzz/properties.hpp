@@ -2,8 +2,8 @@
 
 // What every fuzz target checks, beyond not crashing.
 
-#include <affinity/core/text.hpp>
-#include <affinity/front/error.hpp>
+#include <affinity/api/error.hpp>
+#include <affinity/core/text/text.hpp>
 
 #include <cstdio>
 #include <cstdlib>

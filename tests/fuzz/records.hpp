@@ -5,7 +5,7 @@
 #include "plan_json.hpp"
 #include "snapshot_reader.hpp"
 
-#include <affinity/placement/wire.hpp>
+#include <affinity/core/placement/wire.hpp>
 
 // Records from a snapshot or from other ranks, and the plans that are made of them.
 namespace fuzz {

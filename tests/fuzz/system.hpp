@@ -2,8 +2,8 @@
 
 #include "properties.hpp"
 
-#include <affinity/system/host_memory.hpp>
-#include <affinity/system/job_key.hpp>
+#include <affinity/core/system/host_memory.hpp>
+#include <affinity/core/system/job_key.hpp>
 
 // What launchers and the kernel say.
 namespace fuzz {

@@ -2,7 +2,7 @@
 
 #include "properties.hpp"
 
-#include <affinity/core/option_table.hpp>
+#include <affinity/core/text/option_table.hpp>
 
 // Sizes, options and `--gpu`.
 namespace fuzz {

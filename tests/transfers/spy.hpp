@@ -3,7 +3,7 @@
 // What MPI is handed, as seen through its profiling interface. The host can read simulated device memory, so right
 // bytes alone would not show that a device pointer was kept from MPI.
 
-#include <affinity/front/simulated.hpp>
+#include <affinity/backends/simulator/simulated.hpp>
 
 namespace spy {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/system/node.hpp>
+#include <affinity/core/system/node.hpp>
 
 #include <linux/mempolicy.h>
 #include <sys/syscall.h>

@@ -1,6 +1,6 @@
 #include "cli11_flags.hpp"
 
-#include <affinity/front/error.hpp>
+#include <affinity/api/error.hpp>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>

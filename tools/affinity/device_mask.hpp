@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/core/device_info.hpp>
-#include <affinity/system/environment.hpp>
+#include <affinity/core/system/environment.hpp>
+#include <affinity/core/text/device_identity.hpp>
 
 // The variables that tell a GPU runtime which devices to show, and in which order.
 namespace affinity::command {

@@ -3,7 +3,7 @@
 #include "snapshot_file.hpp"
 #include "what_if.hpp"
 
-#include <affinity/placement/plan.hpp>
+#include <affinity/core/placement/plan.hpp>
 
 // Plans a saved or a described job, with no GPU and no launcher.
 namespace affinity::command {

@@ -2,10 +2,10 @@
 #include "exports.hpp"
 #include "live.hpp"
 #include "live_rank.hpp"
-#include "process_state.hpp"
+#include "original_process.hpp"
 
-#include <affinity/group/local_group.hpp>
-#include <affinity/system/nvml.hpp>
+#include <affinity/core/group/local_group.hpp>
+#include <affinity/core/system/nvml.hpp>
 #include <enforce/preload.hpp>
 
 namespace affinity::command {

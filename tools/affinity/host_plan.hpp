@@ -3,7 +3,7 @@
 #include "core_assignment.hpp"
 #include "nic_assignment.hpp"
 
-#include <affinity/placement/plan.hpp>
+#include <affinity/core/placement/plan.hpp>
 
 // The host's side of a plan: from a topology and the ranks' GPUs to each rank's cores and NICs.
 namespace affinity::command {

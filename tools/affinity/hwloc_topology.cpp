@@ -4,7 +4,7 @@
 #include "input_file.hpp"
 #include "utf8_text.hpp"
 
-#include <affinity/system/node.hpp>
+#include <affinity/core/system/node.hpp>
 
 #include <hwloc.h>
 #include <sys/prctl.h>

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/core/memory_size.hpp>
-#include <affinity/system/file.hpp>
+#include <affinity/core/system/file.hpp>
+#include <affinity/core/text/sizes.hpp>
 
 namespace affinity::command {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/core/option_table.hpp>
+#include <affinity/core/text/option_table.hpp>
 
 namespace affinity::command {
 

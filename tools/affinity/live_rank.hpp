@@ -4,7 +4,7 @@
 #include "snapshot_file.hpp"
 
 #include <affinity/all.hpp>
-#include <affinity/runtime/startup.hpp>
+#include <affinity/core/runtime/startup.hpp>
 
 #include <cstdlib>
 

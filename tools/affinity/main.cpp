@@ -3,7 +3,7 @@
 #include "help.hpp"
 #include "live.hpp"
 
-#include <affinity/system/environment.hpp>
+#include <affinity/core/system/environment.hpp>
 
 #include <cstdio>
 

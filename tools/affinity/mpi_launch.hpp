@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/system/find_launch.hpp>
+#include <affinity/core/system/find_launch.hpp>
 
 namespace affinity::command {
 

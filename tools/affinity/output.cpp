@@ -3,8 +3,8 @@
 #include "plan_json.hpp"
 #include "plan_svg.hpp"
 
-#include <affinity/system/file.hpp>
-#include <affinity/system/launcher.hpp>
+#include <affinity/core/system/file.hpp>
+#include <affinity/core/system/launcher.hpp>
 
 #include <cstdio>
 

@@ -2,7 +2,7 @@
 
 #include "invocation.hpp"
 
-#include <affinity/placement/plan.hpp>
+#include <affinity/core/placement/plan.hpp>
 
 // Where results and errors go, and the exit status that goes with them.
 namespace affinity::command {

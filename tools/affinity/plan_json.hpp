@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/placement/json.hpp>
-#include <affinity/placement/report.hpp>
+#include <affinity/core/placement/map_report.hpp>
+#include <affinity/core/placement/snapshot_json.hpp>
 
 namespace affinity::command {
 

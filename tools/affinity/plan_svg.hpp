@@ -2,7 +2,7 @@
 
 #include "svg_canvas.hpp"
 
-#include <affinity/placement/report.hpp>
+#include <affinity/core/placement/map_report.hpp>
 
 namespace affinity::command {
 

@@ -2,8 +2,8 @@
 
 #include "invocation.hpp"
 
-#include <affinity/placement/node_plan.hpp>
-#include <affinity/system/find_launch.hpp>
+#include <affinity/core/placement/node_plan.hpp>
+#include <affinity/core/system/find_launch.hpp>
 
 // How a program chooses its device, and the order of devices in which that choice finds the rank's own.
 namespace affinity::command {

@@ -1,7 +1,7 @@
 #include "live.hpp"
 #include "live_rank.hpp"
 
-#include <affinity/group/local_group.hpp>
+#include <affinity/core/group/local_group.hpp>
 
 #if defined(AFFINITY_WITH_MPI)
 #include "mpi_session.hpp"

@@ -2,8 +2,8 @@
 
 #include "json_parser.hpp"
 
-#include <affinity/core/cpu_list.hpp>
-#include <affinity/placement/json.hpp>
+#include <affinity/core/placement/snapshot_json.hpp>
+#include <affinity/core/text/cpu_list.hpp>
 
 #include <bitset>
 #include <unordered_map>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/core/text.hpp>
+#include <affinity/core/text/text.hpp>
 
 namespace affinity::command {
 

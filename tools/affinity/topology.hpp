@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/placement/distance.hpp>
+#include <affinity/core/placement/distance.hpp>
 
 #include <map>
 

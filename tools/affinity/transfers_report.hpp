@@ -2,7 +2,7 @@
 
 // `affinity show --transfers`: times one pair of ranks of each kind.
 
-#include <affinity/placement/report.hpp>
+#include <affinity/core/placement/map_report.hpp>
 #include <affinity/transfers.hpp>
 
 namespace affinity::command {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/core/text.hpp>
-#include <affinity/front/error.hpp>
+#include <affinity/api/error.hpp>
+#include <affinity/core/text/text.hpp>
 
 #include <rapidjson/encodedstream.h>
 #include <rapidjson/memorystream.h>

@@ -3,8 +3,8 @@
 // The driver's pools for stream-ordered memory. They keep what is freed, which must not take the process past its
 // limit.
 
+#include "allocation_sizes.hpp"
 #include "ledger.hpp"
-#include "sizes.hpp"
 
 namespace affinity::enforce {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/adapters/cuda.hpp>
 #include <affinity/adapters/foreign_memory.hpp>
+#include <affinity/backends/cuda/cuda.hpp>
 
 // Before CCCL 3.1 the header is empty without this.
 #if !defined(LIBCUDACXX_ENABLE_EXPERIMENTAL_MEMORY_RESOURCE)

@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/adapters/cuda.hpp>
-#include <affinity/front/lane.hpp>
+#include <affinity/api/lane.hpp>
+#include <affinity/backends/cuda/cuda.hpp>
 
 #include <cufft.h>
 

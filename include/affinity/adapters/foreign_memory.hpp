@@ -2,7 +2,7 @@
 
 // The pool, on the terms of libraries that bring their own streams and expect `std::bad_alloc`.
 
-#include <affinity/front/device_context.hpp>
+#include <affinity/api/device_context.hpp>
 
 #include <cstdio>
 #include <new>

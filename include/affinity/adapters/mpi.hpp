@@ -1,8 +1,8 @@
 #pragma once
 
 #include <affinity/adapters/mpi_header.hpp>
-#include <affinity/front/error.hpp>
-#include <affinity/front/group.hpp>
+#include <affinity/api/error.hpp>
+#include <affinity/api/group.hpp>
 
 #include <climits>
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/front/device_context.hpp>
+#include <affinity/api/device_context.hpp>
 
 #include <omp.h>
 

@@ -5,13 +5,13 @@
 #include <affinity/adapters/foreign_memory.hpp>
 
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
-#include <affinity/adapters/vendor_backend.hpp>
+#include <affinity/backends/vendor_backend.hpp>
 #if defined(AFFINITY_WITH_CUDA) && defined(AFFINITY_WITH_HIP)
 #error "AFFINITY_WITH_CUDA and AFFINITY_WITH_HIP are both defined. The vendors' headers clash: choose one in each file."
 #elif defined(AFFINITY_WITH_CUDA)
-#include <affinity/adapters/cuda.hpp>
+#include <affinity/backends/cuda/cuda.hpp>
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<cublas_v2.h>)
-#include <affinity/adapters/cublas.hpp>
+#include <affinity/backends/cuda/cublas.hpp>
 #endif
 #if defined(AFFINITY_WITH_CUDA_MR)
 #include <affinity/adapters/cuda_mr.hpp>
@@ -20,21 +20,21 @@
 #include <affinity/adapters/cufft.hpp>
 #endif
 #if defined(AFFINITY_WITH_CUSOLVER)
-#include <affinity/adapters/cusolver.hpp>
+#include <affinity/backends/cuda/cusolver.hpp>
 #endif
 #if defined(AFFINITY_WITH_CUSPARSE)
-#include <affinity/adapters/cusparse.hpp>
+#include <affinity/backends/cuda/cusparse.hpp>
 #endif
 #else
-#include <affinity/adapters/hip.hpp>
+#include <affinity/backends/hip/hip.hpp>
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<hipblas/hipblas.h>)
-#include <affinity/adapters/hipblas.hpp>
+#include <affinity/backends/hip/hipblas.hpp>
 #endif
 #if defined(AFFINITY_WITH_HIPSOLVER)
-#include <affinity/adapters/hipsolver.hpp>
+#include <affinity/backends/hip/hipsolver.hpp>
 #endif
 #if defined(AFFINITY_WITH_HIPSPARSE)
-#include <affinity/adapters/hipsparse.hpp>
+#include <affinity/backends/hip/hipsparse.hpp>
 #endif
 #endif
 #endif

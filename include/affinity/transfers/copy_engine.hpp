@@ -1,7 +1,7 @@
 #pragma once
 
 #include <affinity/all.hpp>
-#include <affinity/backend/any_device.hpp>
+#include <affinity/core/runtime/any_device.hpp>
 #include <affinity/transfers/flow.hpp>
 #include <affinity/transfers/host_region.hpp>
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <affinity/transfers/copy_engine.hpp>
-#include <affinity/transfers/findings.hpp>
+#include <affinity/transfers/route_findings.hpp>
 #include <affinity/transfers/transfer.hpp>
 
 namespace AFFINITY_NAMESPACE {

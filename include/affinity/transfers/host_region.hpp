@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/system/file.hpp>
+#include <affinity/core/system/file.hpp>
 
 #include <linux/memfd.h>
 #include <linux/random.h>

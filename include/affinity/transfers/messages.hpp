@@ -1,8 +1,8 @@
 #pragma once
 
-#include <affinity/core/memory_size.hpp>
-#include <affinity/front/error.hpp>
-#include <affinity/placement/snapshot.hpp>
+#include <affinity/api/error.hpp>
+#include <affinity/core/placement/record_fields.hpp>
+#include <affinity/core/text/sizes.hpp>
 
 #include <map>
 

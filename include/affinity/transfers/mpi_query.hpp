@@ -1,9 +1,9 @@
 #pragma once
 
 #include <affinity/adapters/mpi.hpp>
-#include <affinity/front/backend.hpp>
-#include <affinity/system/file.hpp>
-#include <affinity/transfers/support.hpp>
+#include <affinity/api/backend.hpp>
+#include <affinity/core/system/file.hpp>
+#include <affinity/transfers/mpi_support.hpp>
 #include <affinity/transfers/ucx_query.hpp>
 
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <affinity/front/finding.hpp>
-#include <affinity/placement/identity.hpp>
-#include <affinity/placement/wire.hpp>
+#include <affinity/api/finding.hpp>
+#include <affinity/core/placement/identity.hpp>
+#include <affinity/core/placement/wire.hpp>
 #include <affinity/transfers/messages.hpp>
 
 // Whether two ranks share a GPU or a node, and what blocks direct transfers between them.

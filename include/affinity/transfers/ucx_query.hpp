@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/front/version.hpp>
+#include <affinity/api/version.hpp>
 
 #include <dlfcn.h>
 

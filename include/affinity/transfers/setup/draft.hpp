@@ -1,10 +1,10 @@
 #pragma once
 
-#include <affinity/group/agreement.hpp>
+#include <affinity/core/group/agreement.hpp>
 #include <affinity/transfers/direct_transfer.hpp>
 #include <affinity/transfers/exchange_plan.hpp>
+#include <affinity/transfers/mpi_support.hpp>
 #include <affinity/transfers/staged_transfer.hpp>
-#include <affinity/transfers/support.hpp>
 
 #include <chrono>
 

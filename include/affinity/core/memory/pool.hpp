@@ -1,0 +1,394 @@
+#pragma once
+
+#include <affinity/core/memory/chunk_source.hpp>
+#include <affinity/core/memory/free_queue.hpp>
+#include <affinity/core/memory/pool_budget.hpp>
+#include <affinity/core/text/sizes.hpp>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Why a request failed, other than for the budget.
+struct refusal {
+    bool by_driver = false;
+    bool by_capture = false; ///< memory could not be taken back while a stream is being captured
+};
+
+/// Device or pinned memory under one budget: the slow path behind the arenas. Each chunk belongs to one arena: a
+/// lane's, or the shared one, which has the context's own blocks, the graphs' and the reservation.
+/// Members that may call the driver need the thread on the device, and inside its `pool_gate`.
+class pool {
+    using account = pool_budget::account;
+
+public:
+    static constexpr std::uint64_t all_lanes = ~std::uint64_t{0};
+    /// Each takes host memory, so this many are not left waiting.
+    static constexpr std::size_t many_waiting_blocks = 4096;
+
+    pool(const any_backend& runtime, memory_kind kind)
+        : shared{kind, nullptr}, source{runtime, kind}, runtime_{runtime} {}
+
+    /// The arena must live as long as the pool.
+    void add(pool_arena& added) {
+        const std::lock_guard locked{lock_};
+        restart_rule(added);
+        added.next = lanes_;
+        lanes_ = &added;
+        ++lane_count_;
+    }
+
+    void set_limit(std::size_t bytes) {
+        budget_.set_limit(bytes);
+        restart_rule();
+    }
+
+    /// A withheld block that is ready for work on the stream of `home`, or null. This is the one order in which memory
+    /// is looked for. Only a `last_try` may break the rule.
+    [[nodiscard]] block* take(pool_arena& home, std::size_t size, bool last_try, refusal& why) {
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
+        const std::size_t near = largest_chunk_for(size, 0, medium);
+        if (const std::uint64_t lanes = lanes_worth_collecting(home)) collect(lanes, false);
+        if (block* found = home.take_hole(size, near)) return found;
+        if (block* found = borrow_chunk(shared, home, size, near)) return found;
+        const std::size_t wanted = new_chunk_for(size, home.bytes_in_use(), medium);
+        if (block* found = grow(home, size, wanted, false, why)) return found;
+
+        // The budget is short, so other lanes must give, and the host may have to wait.
+        std::size_t limit = largest_chunk_for(size, share_slack(home, size), medium);
+        for (const bool wait : {false, true}) {
+            collect(all_lanes, wait);
+            if (block* found = borrow(home, size, near)) return found;
+            if (block* found = limit > near ? borrow(home, size, limit) : nullptr) return found;
+        }
+        const std::size_t bytes = std::min(wanted, possible_room(true));
+        if (block* found = bytes >= size ? grow(home, size, bytes, true, why) : nullptr)
+            return counted_as_turnover(found);
+        if (why.by_driver) {
+            for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
+            if (block* found = grow(home, size, size, true, why)) return found;
+        }
+
+        // No chunk can be made, so the smallest chunk with a hole is pinned.
+        for (const std::size_t held = budget_.statistics().held; last_try && limit < held;)
+            if (block* found = borrow(home, size, limit *= 2)) return found;
+        return nullptr;
+    }
+
+    [[nodiscard]] bool charge(std::size_t size) {
+        before_charges_change();
+        if (make_room(account::charges, size, nullptr)) return true;
+        collect(all_lanes, true);
+        return make_room(account::charges, size, &shared);
+    }
+    void refund(std::size_t size) {
+        static_cast<void>(statistics()); // the peak so far goes with the old charges
+        budget_.remove(account::charges, size);
+    }
+
+    /// From now on, `fill_reservation` takes all that the budget allows from the driver.
+    void set_reserving(bool on) { reserving_ = on; }
+    [[nodiscard]] bool is_reserving() const { return reserving_; }
+    /// Fills the room with empty chunks: a few of the two shared sizes, and the rest in pieces that can be given back
+    /// one at a time. False where the driver refuses.
+    bool fill_reservation() {
+        if (!reserving_ || budget_.room() < block_alignment) return true;
+        constexpr std::size_t of_each_size = 16;
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
+        const std::size_t large = std::max(round_up(budget_.statistics().budget / 32, small_chunk), medium);
+        std::size_t smalls = empty_shared_chunks(small_chunk);
+        std::size_t mediums = empty_shared_chunks(medium);
+        for (std::size_t room = 0; (room = round_down(budget_.room(), block_alignment)) > 0;) {
+            const std::size_t wanted = smalls++ < of_each_size    ? small_chunk
+                                       : mediums++ < of_each_size ? medium
+                                                                  : large;
+            const std::size_t bytes = std::min(wanted, room);
+            if (!budget_.try_add(account::chunks, bytes, false)) continue;
+            block* whole = new_chunk(shared, 0, bytes);
+            if (whole == nullptr) return false;
+            put_back(whole);
+        }
+        return true;
+    }
+
+    void trim() {
+        collect(all_lanes, true);
+        for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
+        restart_rule();
+    }
+    /// Gives back what the shared arena has in empty chunks beyond `kept`, unless that is a reservation.
+    void trim_shared(std::size_t kept) {
+        std::unique_lock locked{shared.lock};
+        const std::size_t excess = minus_or_zero(shared.blocks.empty_bytes(), kept);
+        locked.unlock();
+        if (!reserving_) release_empty_chunks(shared, excess);
+    }
+
+    /// Frees the blocks that `lanes` have deferred, as far as their work has ended or is waited for.
+    void collect(std::uint64_t lanes, bool wait) {
+        for (pool_arena* each = lanes_; each != nullptr; each = each->next)
+            if ((each->lane->bit & lanes) != 0) each->lane->collect(wait);
+    }
+
+    /// The largest block that could be had, if the driver would give `from_driver` more. A charge cannot use holes.
+    [[nodiscard]] std::size_t largest_block(std::size_t from_driver, bool in_holes) {
+        std::size_t hole = 0;
+        std::size_t chunk = std::min(budget_.room(), from_driver);
+        for_each_arena([&](pool_arena& each) {
+            const std::lock_guard locked{each.lock};
+            chunk += each.blocks.empty_bytes();
+            each.blocks.for_each_block([&](const block& next) {
+                if (in_holes && next.is == block::state::free) hole = std::max(hole, next.size);
+            });
+        });
+        return std::max(hole, round_down(chunk, block_alignment));
+    }
+
+    [[nodiscard]] memory_statistics statistics() {
+        const std::lock_guard locked{lock_};
+        return measure();
+    }
+
+    template <class Visit>
+    void for_each_arena(Visit visit) {
+        for (pool_arena* each = &shared; each != nullptr; each = after(*each)) visit(*each);
+    }
+
+    pool_arena shared;
+    chunk_source source;
+
+private:
+    /// Each collection costs an event, so it is put off until a quarter of the arena waits, or very many blocks.
+    [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& home) {
+        const std::lock_guard locked{home.lock};
+        return (home.waiting > 0 && home.waiting >= home.held / 4) || home.waiting_blocks >= many_waiting_blocks
+                   ? home.freed_by
+                   : 0;
+    }
+
+    /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `home`, and a hole is only lent.
+    [[nodiscard]] block* borrow(pool_arena& home, std::size_t size, std::size_t limit) {
+        pool_arena* best = &home;
+        for_each_arena([&](pool_arena& each) {
+            const std::size_t offered = each.smallest_empty_chunk(size, limit);
+            if (offered == 0) return;
+            if (offered < limit || best == &home) best = &each;
+            limit = offered;
+        });
+        if (block* found = home.take_hole(size, limit)) return found;
+        if (block* found = borrow_chunk(*best, home, size, limit)) return found;
+        for (pool_arena* lender = &shared; lender != nullptr; lender = after(*lender))
+            if (block* found = ordered(lender->take_hole(size, limit), home)) return found;
+        return nullptr;
+    }
+    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& home, std::size_t size, std::size_t limit) {
+        if (&lender == &home) return nullptr;
+        block* whole = ordered(lender.take_empty_chunk(size, limit), home);
+        if (whole == nullptr) return nullptr;
+        chunk& moved = *whole->source;
+        const std::scoped_lock both{lender.lock, home.lock};
+        try {
+            home.blocks.prepare_chunk();
+        } catch (...) {
+            lender.blocks.free(whole);
+            throw;
+        }
+        remove_chunk(lender, moved);
+        source.set_owner(moved, home);
+        add_chunk(home, moved);
+        return home.take(moved.first, size);
+    }
+
+    /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
+    [[nodiscard]] block* ordered(block* taken, pool_arena& user) {
+        if (taken == nullptr) return nullptr;
+        const finally undo{[&] {
+            if (taken != nullptr) put_back(taken);
+        }};
+        return order_after(*taken->source->owner, user) ? std::exchange(taken, nullptr) : nullptr;
+    }
+    /// The shared arena has no stream, so the host waits for it.
+    [[nodiscard]] bool order_after(pool_arena& lender, pool_arena& user) {
+        if (&lender == &user || !lender.is_stream_ordered()) return true;
+        const std::optional<fence> last = lender.lane->order.mark();
+        if (last && *last != nullptr)
+            user.lane != nullptr ? user.lane->order.wait_for(*last) : runtime_.synchronize_event(**last);
+        return last.has_value();
+    }
+
+    /// The first `size` of a new chunk of `bytes`.
+    [[nodiscard]] block* grow(pool_arena& home, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
+        if (!make_room(account::chunks, bytes, from_lanes ? &home : nullptr)) return nullptr;
+        block* taken = new_chunk(home, size, bytes);
+        why.by_driver = taken == nullptr;
+        return taken;
+    }
+    /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
+    [[nodiscard]] block* new_chunk(pool_arena& home, std::size_t size, std::size_t bytes) {
+        chunk* made = nullptr;
+        bool added = false;
+        const finally undo{[&] {
+            if (added) return;
+            if (made == nullptr || attempt([&] { source.release(*made); })) budget_.remove(account::chunks, bytes);
+        }};
+        made = source.allocate(bytes, home);
+        if (made == nullptr) return nullptr;
+        budget_.record_peak();
+        const std::lock_guard locked{home.lock};
+        add_chunk(home, *made);
+        added = true;
+        return size > 0 ? home.take(made->first, size) : home.blocks.take(made->first, bytes);
+    }
+
+    /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
+    /// `first_lane`, that arena's and then all the others'.
+    [[nodiscard]] bool make_room(account use, std::size_t bytes, pool_arena* first_lane) {
+        if (budget_.try_add(use, bytes, false)) return true;
+        if (possible_room(first_lane != nullptr) < bytes) return false;
+        budget_.claim(bytes);
+        const finally unclaim{[&] { budget_.drop_claim(bytes); }};
+        const auto is_enough = [&](pool_arena& giver) {
+            release_empty_chunks(giver, budget_.missing(bytes));
+            return budget_.try_add(use, bytes, true);
+        };
+        if (is_enough(shared) || (first_lane != nullptr && is_enough(*first_lane))) return true;
+        for (pool_arena* next = lanes_; first_lane != nullptr && next != nullptr; next = next->next)
+            if (is_enough(*next)) return true;
+        return false;
+    }
+    /// The room that there would be without empty chunks.
+    [[nodiscard]] std::size_t possible_room(bool from_lanes) {
+        std::size_t bytes = budget_.room();
+        for (pool_arena* next = &shared; next != nullptr; next = from_lanes ? after(*next) : nullptr) {
+            const std::lock_guard locked{next->lock};
+            bytes += next->blocks.empty_bytes();
+        }
+        return round_down(bytes, block_alignment);
+    }
+    void release_empty_chunks(pool_arena& owner, std::size_t bytes) {
+        block_list taken;
+        const finally keep_rest{[&] {
+            while (!taken.empty()) put_back(taken.pop());
+        }};
+        owner.take_empty_chunks(bytes, taken);
+        if (taken.empty() || !order_after(owner, shared)) return;
+        while (!taken.empty()) {
+            const auto released = source.release(*taken.newest()->source);
+            chunk& gone = *taken.pop()->source;
+            budget_.remove(account::chunks, gone.size);
+            const std::lock_guard locked{owner.lock};
+            remove_chunk(owner, gone);
+        }
+    }
+
+    [[nodiscard]] std::size_t empty_shared_chunks(std::size_t size) {
+        const std::lock_guard locked{shared.lock};
+        std::size_t count = 0;
+        for (const chunk* each : shared.blocks.chunks()) count += each->size == size && each->is_empty() ? 1U : 0U;
+        return count;
+    }
+
+    /// Needs `lock_`. Takes each arena's peak into the pool's.
+    [[nodiscard]] memory_statistics measure() {
+        memory_statistics now = budget_.statistics();
+        std::size_t all_falls = 0; // of the arenas from their peaks, which need not have come at once
+        std::size_t largest_fall = 0;
+        for_each_arena([&](pool_arena& each) {
+            const std::lock_guard locked{each.lock};
+            each.note_peak();
+            now.live += each.live;
+            now.graphs += each.in_graphs;
+            const std::size_t fall = minus_or_zero(std::exchange(each.unmeasured_peak, 0), each.live);
+            all_falls += fall;
+            largest_fall = std::max(largest_fall, fall);
+        });
+        now.live = std::min(now.live, now.held); // other threads go on meanwhile
+        now.chunks = source.count();
+        peaks_[0] = std::max(peaks_[0], now.live + largest_fall);
+        now.peak_in_use = peak_in_use_ =
+            std::max(peak_in_use_, std::min(now.live + all_falls + now.charged, now.budget));
+        return now;
+    }
+    /// The peak so far goes with the old charges. With many lanes it is only a bound, and not worth a visit to each.
+    void before_charges_change() {
+        constexpr std::size_t few_lanes = 64;
+        const std::lock_guard locked{lock_};
+        if (lane_count_ > few_lanes && !is_short_) return;
+        static_cast<void>(measure());
+        if (std::exchange(is_short_, false))
+            for_each_arena([](pool_arena& each) {
+                const std::lock_guard own{each.lock};
+                each.own_budget = 0;
+            });
+    }
+
+    /// The slack for a block of `home`. Each arena gets its part of the budget too, and needs no shared lock for that.
+    [[nodiscard]] std::size_t share_slack(pool_arena& home, std::size_t size) {
+        const std::lock_guard locked{lock_};
+        const memory_statistics now = measure();
+        memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
+        const std::size_t spare = minus_or_zero(load.budget, load.peak);
+        std::size_t unused = 0;
+        for_each_arena([&](pool_arena& each) {
+            const std::lock_guard own{each.lock};
+            load.waste += each.waste();
+            each.own_budget =
+                each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
+            if (&each == &home) unused = each.unused_with(size);
+        });
+        is_short_ = true;
+        return slack_of(load, unused);
+    }
+    /// A peak is *recent* for two periods. A period ends when the driver has replaced the budget twice.
+    [[nodiscard]] block* counted_as_turnover(block* taken) {
+        const std::lock_guard locked{lock_};
+        if ((turnover_ += taken->source->size) < 2 * budget_.statistics().budget) return taken;
+        turnover_ = 0;
+        peaks_ = {0, peaks_[0]};
+        for_each_arena([](pool_arena& each) {
+            const std::lock_guard own{each.lock};
+            each.peaks = {0, each.peaks[0]};
+        });
+        return taken;
+    }
+    void restart_rule() {
+        const std::lock_guard locked{lock_};
+        static_cast<void>(measure());
+        turnover_ = 0;
+        peaks_ = {};
+        for_each_arena([&](pool_arena& each) { restart_rule(each); });
+    }
+    void restart_rule(pool_arena& restarted) {
+        const std::size_t budget = budget_.statistics().budget;
+        const std::lock_guard own{restarted.lock};
+        restarted.medium_chunk = medium_chunk_for(budget);
+        restarted.own_budget = 0;
+        restarted.peaks = {};
+        restarted.history.restart(budget);
+    }
+
+    // Both need the arena's lock.
+    static void add_chunk(pool_arena& owner, chunk& added) {
+        owner.blocks.add(added);
+        owner.held += added.size;
+    }
+    static void remove_chunk(pool_arena& owner, chunk& removed) {
+        owner.blocks.remove(removed);
+        owner.held -= removed.size;
+    }
+
+    [[nodiscard]] pool_arena* after(const pool_arena& current) const {
+        return &current == &shared ? lanes_.load() : current.next;
+    }
+
+    const any_backend& runtime_;
+    pool_budget budget_;
+    std::atomic<pool_arena*> lanes_{nullptr}; ///< only grows, so it is read with no lock
+    std::atomic<bool> reserving_{false};
+    spin_lock lock_; ///< for all below, and taken before an arena's
+    std::size_t lane_count_ = 0;
+    bool is_short_ = false;              ///< the arenas have their `own_budget`
+    std::size_t turnover_ = 0;           ///< the new chunks of this period that took the place of others
+    std::array<std::size_t, 2> peaks_{}; ///< of the live blocks, in this period and in the last
+    std::size_t peak_in_use_ = 0;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail

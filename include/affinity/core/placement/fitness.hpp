@@ -1,0 +1,122 @@
+#pragma once
+
+#include <affinity/core/placement/node_plan.hpp>
+
+// Works out what others hold on each GPU of a node, and which GPUs to pass over.
+namespace AFFINITY_NAMESPACE::detail {
+
+/// What one rank's context is taken to cost where free memory was not read with all contexts alive.
+inline constexpr std::size_t assumed_context_bytes = 600 * mib;
+
+[[nodiscard]] inline bool is_mig_slice(const device_info& device) {
+    return device.uuid.starts_with("MIG-") || device.name.find(" MIG ") != std::string::npos;
+}
+
+/// A whole GPU of at most 8 GiB, with at most 30% of the memory of the node's largest. The runtimes do not say what a
+/// card is for, and a little over a quarter allows for the memory that the driver reserves.
+[[nodiscard]] inline bool is_display_card(const device_info& device, std::size_t largest_discrete_bytes) {
+    return device.total_bytes <= std::min(8 * gib, largest_discrete_bytes / 10 * 3) && !is_mig_slice(device) &&
+           !device.partition;
+}
+
+/// Whether the scheduler lets the rank use its GPU `ordinal`.
+[[nodiscard]] inline bool is_granted(const rank_record& record, int ordinal) {
+    return record.granted.empty() || is_among(ordinal, record.granted);
+}
+
+/// What all of a node's ranks read of one GPU before placement.
+struct usage_readings {
+    std::optional<std::size_t> used_bytes{}; ///< the largest reading, so that all ranks agree
+    std::vector<gpu_process> processes{};
+    bool has_free_bytes = false;
+    bool has_bound_rank = false;
+    std::size_t job_bytes = 0; ///< the job's own part of what `free_bytes` lacks
+
+    void add(const rank_record& record, const device_info& entry, bool read_with_context) {
+        used_bytes = std::max(used_bytes, entry.used_bytes);
+        processes.insert(processes.end(), entry.processes.begin(), entry.processes.end());
+        has_bound_rank |= is_among(entry.ordinal, record.bound);
+        if (record.measured || !entry.free_bytes || entry.limit_bytes > 0) return;
+        has_free_bytes = true;
+        job_bytes += entry.held_bytes + (read_with_context ? assumed_context_bytes : 0);
+    }
+};
+
+/// Separates the job's own processes from the others. Several ranks may have listed one process.
+inline void attribute_usage(physical_device& device, usage_readings& readings) {
+    std::vector<gpu_process>& listed = readings.processes;
+    std::sort(listed.begin(), listed.end(), [](const gpu_process& left, const gpu_process& right) {
+        return std::tie(left.pid, right.own, right.bytes, right.name) <
+               std::tie(right.pid, left.own, left.bytes, left.name);
+    });
+    for (std::size_t index = 0; index < listed.size(); ++index) {
+        const gpu_process& next = listed[index];
+        device.has_own_process |= next.own;
+        if (next.own) {
+            device.own_bytes = std::min(device.own_bytes + next.bytes, device.total_bytes);
+        } else if (index == 0 || listed[index - 1].pid != next.pid) {
+            device.other_processes.push_back(next);
+        }
+    }
+    std::stable_sort(device.other_processes.begin(), device.other_processes.end(),
+                     [](const gpu_process& left, const gpu_process& right) { return left.bytes > right.bytes; });
+    device.usage_was_read = readings.used_bytes.has_value();
+    if (readings.used_bytes) {
+        device.others_bytes = minus_or_zero(*readings.used_bytes, device.own_bytes);
+    } else if (readings.has_free_bytes && !readings.has_bound_rank) { // a bound rank may have allocated on its own
+        device.others_bytes = minus_or_zero(device.total_bytes, device.free_bytes + readings.job_bytes);
+    }
+}
+
+inline void merge_usage(node_plan& plan) {
+    std::vector<usage_readings> readings(plan.hardware.devices.size());
+    // Ranks that exchange nothing cannot agree on a reading, and would take each other for other processes.
+    const bool agreed = plan.records.size() == 1 || !plan.records.front().estimated;
+    for (std::size_t rank = 0; agreed && rank < plan.records.size(); ++rank) {
+        const rank_record& record = plan.records[rank];
+        // Release 1.0.0 read only the GPUs that the rank had a context on.
+        const bool with_context = std::any_of(record.devices.begin(), record.devices.end(),
+                                              [](const device_info& entry) { return !entry.free_bytes; });
+        for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
+            readings[plan.hardware.of_entry[rank][entry]].add(record, record.devices[entry], with_context);
+    }
+    for (std::size_t device = 0; device < readings.size(); ++device)
+        attribute_usage(plan.hardware.devices[device], readings[device]);
+}
+
+/// Sets each GPU's `usable`, what others hold on it, and why it is unfit.
+inline void assess_devices(node_plan& plan) {
+    std::vector<physical_device>& devices = plan.hardware.devices;
+    for (std::size_t rank = 0; rank < plan.records.size(); ++rank)
+        for (std::size_t entry = 0; entry < plan.records[rank].devices.size(); ++entry) {
+            physical_device& device = devices[plan.hardware.of_entry[rank][entry]];
+            device.usable |=
+                !device.prohibited && is_granted(plan.records[rank], plan.records[rank].devices[entry].ordinal);
+        }
+    merge_usage(plan);
+    // Under `exec --enforce` the GPUs are chosen already, and each reports the budget as its size.
+    if (plan.node_options().any_gpu || plan.records.front().enforced) return;
+
+    std::size_t largest_discrete = 0;
+    for (const physical_device& device : devices)
+        if (device.usable && !plan.is_integrated(device))
+            largest_discrete = std::max(largest_discrete, device.total_bytes);
+    bool some_free = false;
+    for (physical_device& device : devices) {
+        if (device.exclusive && !device.other_processes.empty() && !device.has_own_process) {
+            device.unfit = unfitness::taken;
+        } else if (plan.is_integrated(device)) {
+            if (largest_discrete > 0) device.unfit = unfitness::integrated;
+        } else if (is_display_card(plan.first_entry(device), largest_discrete)) {
+            device.unfit = unfitness::display_card;
+        } else {
+            some_free |= device.usable && device.others_bytes && 2 * *device.others_bytes <= device.total_bytes;
+        }
+    }
+    for (physical_device& device : devices)
+        if (some_free && device.unfit == unfitness::none &&
+            4 * device.others_bytes.value_or(0) > 3 * device.total_bytes)
+            device.unfit = unfitness::full;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <affinity/detail/thread.hpp>
+
+#include <algorithm>
+#include <vector>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Keeps `lane::capture` and waits for the whole device apart, since such a wait invalidates every capture.
+/// Any number of either kind run at once. A wait that is due goes before new captures.
+class capture_gate {
+public:
+    void begin_capture() {
+        for (unsigned attempt = 0;; back_off(attempt++)) {
+            const std::lock_guard locked{lock_};
+            if (waits_ == 0 || has_this_thread()) return capturing_.push_back(this_thread());
+        }
+    }
+    void end_capture() noexcept {
+        const std::lock_guard locked{lock_};
+        capturing_.erase(std::find(capturing_.begin(), capturing_.end(), this_thread()));
+    }
+
+    [[nodiscard]] bool is_empty() {
+        const std::lock_guard locked{lock_};
+        return capturing_.empty();
+    }
+    [[nodiscard]] bool is_capturing_on_this_thread() {
+        const std::lock_guard locked{lock_};
+        return has_this_thread();
+    }
+
+    /// Keeps new captures from beginning, for a scope.
+    class exclusion {
+    public:
+        explicit exclusion(capture_gate& gate) : gate_{gate} {
+            const std::lock_guard locked{gate_.lock_};
+            ++gate_.waits_;
+        }
+        exclusion(const exclusion&) = delete;
+        exclusion& operator=(const exclusion&) = delete;
+        ~exclusion() {
+            const std::lock_guard locked{gate_.lock_};
+            --gate_.waits_;
+        }
+
+    private:
+        capture_gate& gate_;
+    };
+
+private:
+    [[nodiscard]] bool has_this_thread() const {
+        return std::find(capturing_.begin(), capturing_.end(), this_thread()) != capturing_.end();
+    }
+
+    spin_lock lock_;
+    std::vector<std::uintptr_t> capturing_;
+    std::size_t waits_ = 0;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <affinity/core/group/gathering_channel.hpp>
+#include <affinity/core/runtime/any_device.hpp>
+#include <affinity/core/system/find_launch.hpp>
+#include <affinity/core/system/node_reader.hpp>
+#include <affinity/core/system/process_limit.hpp>
+#include <affinity/core/system/scheduler_grant.hpp>
+
+// Builds this rank's record, without creating a context.
+namespace AFFINITY_NAMESPACE::detail {
+
+[[nodiscard]] inline rank_record describe_host(const any_backend& runtime, const options& wishes,
+                                               const membership& member, const environment& variables) {
+    rank_record record{.rank = member.job_rank,
+                       .wishes = wishes,
+                       .backend = std::string{runtime.name()},
+                       .masks = visibility_masks(variables),
+                       .partial = member.partial,
+                       .estimated = member.estimated,
+                       .shards = slurm_shards(variables)};
+    runtime.node().name(record);
+    runtime.node().locate_rank(record, variables);
+    if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
+    // Headroom for each thread needs a count: OpenMP's default.
+    if (record.wishes.threads == 0 && !to_string(wishes.headroom_per_thread).empty())
+        record.wishes.threads = static_cast<int>(rank_cpus(variables).size());
+    try {
+        record.launcher = launch_of_process(variables, wishes).source;
+    } catch (const bad_option&) { // a group that depends on the launcher has thrown this already
+    }
+    return record;
+}
+
+/// A grant's numbers count all of the node's GPUs, so they mean nothing where a cgroup hides some.
+inline void apply_scheduler_grant(const node_reader& node, rank_record& record, const environment& variables) {
+    const std::optional<scheduler_grant> named = read_scheduler_grant(variables, record.hostname);
+    if (!named || (!named->indices.empty() && !node.is_whole_node(record.devices))) return;
+    record.granted = granted_ordinals(*named, record.devices);
+    if (record.granted.size() == record.devices.size()) record.granted.clear();
+}
+
+/// A rank that wants no device asks no driver. One that has no driver says so in its record, for the plan to report.
+inline void list_devices(any_backend& runtime, rank_record& record, const environment& variables, bool read_usage) {
+    if (record.wishes.devices == 0) return;
+    try {
+        record.devices = runtime.node().list_devices(runtime, read_usage);
+    } catch (const no_device& failure) {
+        record.fault = failure.what();
+        return;
+    }
+    apply_scheduler_grant(runtime.node(), record, variables);
+    read_process_limits(record, variables);
+    if (!record.wishes.adopt_device) return;
+    const std::optional<int> current = runtime.current_ordinal();
+    if (!current)
+        throw bad_option{"the option adopt_device is on, but the calling thread has no current GPU. Set the device "
+                         "first, or turn the option off."};
+    record.bound = {*current};
+}
+
+} // namespace AFFINITY_NAMESPACE::detail

@@ -1,0 +1,164 @@
+#pragma once
+
+#include <affinity/core/runtime/device_state.hpp>
+#include <affinity/core/runtime/rank_summary.hpp>
+#include <affinity/core/text/device_text.hpp>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Runs `step(link)` with the group's ranks connected.
+template <class Step>
+void while_connected(any_group& ranks, const options& wishes, Step step) {
+    struct call final : any_group::collective {
+        explicit call(Step& given) : body{given} {}
+        void run(channel& link) override { body(link); }
+        Step& body;
+    } collective{step};
+    ranks.connected(wishes, collective);
+}
+
+/// What is behind a `device_context`, from start-up to close: the plan, the devices and the group.
+class rank_state final : public rank_core {
+public:
+    rank_state(survey known, const any_group& ranks) : known_{std::move(known)}, group_{ranks.clone()} {}
+    rank_state(const rank_state&) = delete;
+    rank_state& operator=(const rank_state&) = delete;
+    ~rank_state() override { release_devices(); }
+
+    void open(std::span<const any_device> opened, rank_summary& summary) {
+        summary = summarize(known_);
+        for (const any_device& each : opened) {
+            states_.push_back(std::make_shared<device_state>(each, known_.wishes));
+            devices.push_back(states_.back().get());
+        }
+        if (!opened.empty()) host_bytes_ = available_host_bytes(opened.front().runtime.node().memory_limits());
+        apply_budgets();
+    }
+
+    /// Works on a copy, so that a failure before the ranks agree on a new plan leaves the old one.
+    bool exchange(any_group* ranks, any_backend& runtime, rank_summary& summary) override {
+        fork_.require_parent(); // the other ranks would take a forked child for its parent
+        bool same_sharers = true;
+        std::unique_ptr<any_group> next_group;
+        while_connected(ranks != nullptr ? *ranks : *group_, known_.wishes, [&](channel& link) {
+            survey next;
+            startup steps{link, runtime, next};
+            steps.rejoin([&] {
+                if (closed_) refuse_closed();
+                if (ranks != nullptr) next_group = ranks->clone();
+                next = known_;
+                next.own.bound.clear();
+                for (const grant& given : known_.mine().grants) next.own.bound.push_back(given.ordinal);
+            });
+            // Only once all have come, so that a refused call costs no rank its reservation.
+            steps.together([&] {
+                for (const auto& each : states_) each->release_empty_chunks();
+            });
+            steps.measure([&](std::size_t index, device_info& entry) {
+                const memory_statistics pool = states_[index]->device_pool.statistics();
+                read_free_memory(states_[index]->device(), entry);
+                entry.held_bytes = pool.held + pool.charged;
+            });
+            steps.require_valid();
+            rank_summary next_summary;
+            steps.together([&] { next_summary = summarize(next); });
+            for (std::size_t index = 0; index < states_.size(); ++index)
+                same_sharers &= next_summary.devices[index].sharers == summary.devices[index].sharers;
+            known_ = std::move(next);
+            summary = std::move(next_summary);
+            if (next_group) group_ = std::move(next_group);
+            steps.together([&] { apply_budgets(); });
+        });
+        return same_sharers;
+    }
+
+    device_core& home_of(const void* pointer) const override {
+        device_state& first = *states_.front();
+        if (states_.size() == 1) return first;
+        const driver_scope here{first.device()}; // on a thread with no device, asking may touch device 0
+        const int home = first.runtime->home_of(pointer).ordinal;
+        for (const auto& each : states_)
+            if (each->ordinal == home) return *each;
+        return first;
+    }
+
+    std::string report() const override { return report_text(combine({known_.plan})); }
+
+    /// Keeps the group, so that an exchange on a rank that has closed fails on all and hangs none.
+    void close() override {
+        for (const auto& each : states_) each->require_unused();
+        closed_ = true;
+        // If one device fails, their destructors still give back what they can.
+        for (const auto& each : release_devices()) each->close();
+    }
+
+private:
+    void apply_budgets() {
+        const rank_plan& mine = known_.mine();
+        for (std::size_t index = 0; index < states_.size(); ++index) {
+            states_[index]->identity = identify_pool(known_, mine.grants[index]);
+            states_[index]->device_pool.set_limit(mine.grants[index].budget_bytes);
+            states_[index]->cache_bytes = default_headroom(mine.grants[index].budget_bytes) / 2;
+            states_[index]->pinned_pool.set_limit(pinned_budget(known_, host_bytes_));
+        }
+        for (std::size_t index = 0; index < states_.size(); ++index)
+            if (known_.wishes.reserve && !known_.plan.is_integrated(mine.grants[index])) states_[index]->reserve();
+    }
+
+    std::vector<std::shared_ptr<device_state>> release_devices() noexcept {
+        for (const auto& each : states_) {
+            if (known_.wishes.report_peak && !fork_.in_child())
+                attempt([&] {
+                    const std::string line = peak_text(each->identity, each->statistics(memory_kind::device),
+                                                       each->statistics(memory_kind::pinned));
+                    std::fputs(line.c_str(), stderr);
+                });
+            each->orphan();
+        }
+        devices.clear();
+        return std::move(states_);
+    }
+
+    survey known_;
+    std::unique_ptr<any_group> group_;
+    std::vector<std::shared_ptr<device_state>> states_;
+    std::size_t host_bytes_ = 0;
+    const fork_guard fork_;
+    bool closed_ = false;
+};
+
+AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& wishes, any_backend& runtime,
+                                                    rank_summary& summary) {
+    std::unique_ptr<rank_state> started;
+    while_connected(ranks, wishes, [&](channel& link) {
+        survey known;
+        startup steps{link, runtime, known};
+        const std::vector<any_device> opened = steps.start(wishes);
+        steps.require_valid();
+        steps.together([&] {
+            started = std::make_unique<rank_state>(std::move(known), ranks);
+            started->open(opened, summary);
+        });
+    });
+    return started;
+}
+
+// These do without fmt, which every file that uses a lane would otherwise compile.
+
+AFFINITY_CORE void refuse_closed() {
+    throw usage_error{"the device_context was closed or moved from. Make a new one."};
+}
+
+AFFINITY_CORE void refuse_index(int index, int count) {
+    if (count == 0) throw usage_error{"this rank asked for no GPU. Test has_device() first."};
+    throw usage_error{"there is no device with index " + std::to_string(index) + ": this rank has " +
+                      std::to_string(count) +
+                      ". An index counts the rank's own devices from 0, and is not an ordinal."};
+}
+
+AFFINITY_CORE void refuse_count(std::size_t count, std::size_t element_bytes) {
+    throw usage_error{std::to_string(count) + " elements of " + std::to_string(element_bytes) +
+                      " bytes overflow a size. Look for a count that is negative or was never set."};
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
