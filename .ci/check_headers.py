@@ -115,6 +115,12 @@ def single_header_checks(flags: list[str], work: Path) -> dict[str, list[str]]:
     nvcc = [cuda_toolkit.find_nvcc(os.environ) or "nvcc", "-std=c++20", "-Werror=all-warnings", *NVCC_READS,
             f"-Xcompiler=-fopenmp,{','.join(host_warnings)}", "-o", f"{work}/everything.o"]
     checks = {f"nvcc, CUDA {SEPARATE}": [*nvcc, *common, *CUDA, SEPARATE, str(EVERYTHING)]}
+    checked = work / "checked/affinity/all.hpp"  # where fmt checks each format string
+    checked.parent.mkdir(parents=True)
+    header = (work / "affinity/all.hpp").read_text(encoding="utf-8")
+    checked.write_text(re.sub(r'(detail::)?formatted\((?=\s*R?")', "fmt::format(", header), encoding="utf-8")
+    shutil.copy(work / "affinity/transfers.hpp", checked.parent)
+    checks["format strings"] = ["g++", "-std=c++20", "-fsyntax-only", f"-I{work}/checked", *flags, str(EVERYTHING)]
     older = work / "older.c"
     older.write_text("#include <affinity/all.hpp>\naffinity_context* context;\n", encoding="utf-8")
     vendors = {"CUDA": ["-fopenmp", *CUDA, "-DAFFINITY_WITH_CUDA_MR"],

@@ -64,7 +64,8 @@ def main() -> int:
 
     with tempfile.TemporaryDirectory() as folder:
         today = include_flag(Path(folder, "today"), amalgamate.generate(amalgamate.ROOT / "include")["all.hpp"])
-        modes = {"Separate compilation": [today, SEPARATE], "Header-only": [today]}
+        modes = {"Separate compilation": [today, SEPARATE], "Header-only": [today],
+                 "Header-only, with a linked fmt": [today, "-DAFFINITY_LINKS_FMT"]}
         if arguments.compare:
             header = subprocess.check_output(["git", "show", f"{arguments.compare}:single_include/affinity/all.hpp"],
                                              cwd=amalgamate.ROOT, text=True)

@@ -311,7 +311,7 @@ struct options {
     std::string meeting_directory{}; ///< where the private meeting folder is made; /tmp by default
     double timeout = 60;             ///< seconds to wait for the node's other ranks
 
-    // Since 1.1.0.
+    // Limits and reports. Fields keep their order, which designated initializers depend on.
     memory_size quota{};        ///< this rank's share: a size, or a percentage of the whole GPU
     bool any_gpu = false;       ///< also use display cards, integrated GPUs and busy GPUs; the same on a node's ranks
     memory_size pinned_limit{}; ///< pinned memory for the whole node: a size, or a percentage of the host's memory
@@ -424,8 +424,8 @@ class socket_transport;
 /// Ranks that can exchange records and agree: one of the library's groups. For a transport of your own, there is
 /// `callback_group`.
 template <class Group>
-concept group = requires(Group& ranks, const options& wishes) {
-    requires std::derived_from<decltype(connect(ranks, wishes)), detail::channel>;
+concept group = requires(Group& ranks, const options& settings) {
+    requires std::derived_from<decltype(connect(ranks, settings)), detail::channel>;
     requires std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
 };
 
@@ -433,7 +433,7 @@ concept group = requires(Group& ranks, const options& wishes) {
 /// those that give the options' `meeting_name`. A context with no group uses this one.
 class local_group {
 public:
-    friend AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& settings);
 
 private:
     std::shared_ptr<detail::socket_transport> transport_; ///< null before the meeting, and for a process that is alone
@@ -442,13 +442,13 @@ private:
 
 /// This process alone, whatever started it.
 struct single_process {
-    friend AFFINITY_CORE detail::gathering_channel connect(const single_process& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const single_process& ranks, const options& settings);
 };
 
 /// A start with no communication, for where nothing may be collective: before `MPI_Init`, or in a library's
 /// constructor. The sharing count is an estimate, from what the launcher says about the node's other ranks.
 struct from_launcher {
-    friend AFFINITY_CORE detail::gathering_channel connect(const from_launcher& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const from_launcher& ranks, const options& settings);
 };
 
 /// Ranks joined by the program's own transport. `all_gather(mine, all)` is called on every rank with equally many
@@ -459,7 +459,7 @@ public:
     callback_group(int rank, int size, AllGather all_gather)
         : transport_{std::make_shared<transport<AllGather>>(rank, size, std::move(all_gather))} {}
 
-    friend AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& settings);
 
 private:
     template <class AllGather>
@@ -703,7 +703,6 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
              typename B::event_type event, typename B::graph_type graph, int ordinal, int mode, void* pointer,
              std::size_t bytes, std::shared_ptr<void> owner) {
     { B::name } -> std::convertible_to<std::string_view>;
-    { B::blas_bytes } -> std::convertible_to<std::size_t>;                // what one BLAS handle takes
 
     { starting.devices() } -> std::same_as<std::vector<device_info>>;     // called first; creates no context
     { runtime.open(ordinal) } -> std::same_as<typename B::binding>;       // creates the context, and binds to it
@@ -755,18 +754,17 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
 };
 
 /// A library handle that each lane makes on first use. `charge` is what it takes on the device, which counts against
-/// the budget: measuring that would race with other sharers. These members are optional:
-/// - `charge_on(runtime, ordinal)` replaces `charge` where the size depends on the GPU.
+/// the budget: measuring that would race with other sharers. `charge_on(runtime, ordinal)` replaces it where the size
+/// depends on the GPU. These members are optional:
 /// - `stream_of(handle)` lets lanes check the handle.
 /// - `reset(handle, stream)` makes it as new for the lane's next user. Without it, a handle on another stream is
 ///   replaced. With `settings_of(handle)`, `reset` gets what that gave for the new handle as a third argument.
 template <class Traits, class Backend>
 concept handle_traits = requires(typename Traits::type handle, typename Backend::stream_type stream) {
     { Traits::name } -> std::convertible_to<std::string_view>;
-    { Traits::charge } -> std::convertible_to<std::size_t>;
     { Traits::create(stream) } -> std::same_as<typename Traits::type>;
     Traits::destroy(handle);
-};
+} && (requires { Traits::charge; } || requires(const Backend& runtime) { Traits::charge_on(runtime, 0); });
 // clang-format on
 
 namespace detail {
@@ -1712,7 +1710,7 @@ public:
     virtual ~any_group() = default;
     [[nodiscard]] virtual std::unique_ptr<any_group> clone() const = 0;
     /// Connects the ranks for the length of one collective call.
-    virtual void connected(const options& wishes, collective& call) = 0;
+    virtual void connected(const options& settings, collective& call) = 0;
 };
 
 /// What the plan gives one rank.
@@ -1747,7 +1745,7 @@ public:
 };
 
 /// Collective.
-[[nodiscard]] AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& wishes,
+[[nodiscard]] AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& settings,
                                                                   any_backend& runtime, rank_summary& summary);
 
 [[noreturn]] AFFINITY_CORE void refuse_closed();
@@ -1917,8 +1915,11 @@ public:
 private:
     static std::size_t charge(const any_backend& erased, [[maybe_unused]] int ordinal) {
         [[maybe_unused]] const Backend& runtime = static_cast<const backend_adapter<Backend>&>(erased).runtime;
-        if constexpr (requires { Traits::charge_on(runtime, ordinal); }) return Traits::charge_on(runtime, ordinal);
-        return Traits::charge;
+        if constexpr (requires { Traits::charge_on(runtime, ordinal); }) {
+            return Traits::charge_on(runtime, ordinal);
+        } else {
+            return Traits::charge;
+        }
     }
     static std::unique_ptr<any_handle> create(opaque stream) {
         return std::unique_ptr<any_handle>{new handle_adapter{stream}};
@@ -2185,8 +2186,8 @@ public:
     explicit group_adapter(Group given) : ranks_{std::move(given)} {}
 
     std::unique_ptr<any_group> clone() const override { return std::unique_ptr<any_group>{new group_adapter{ranks_}}; }
-    void connected(const options& wishes, collective& call) override {
-        auto link = connect(ranks_, wishes);
+    void connected(const options& settings, collective& call) override {
+        auto link = connect(ranks_, settings);
         call.run(link);
     }
 
@@ -2213,15 +2214,15 @@ public:
 
     /// Places the group's ranks, and leaves the calling thread on this rank's device.
     template <group Group>
-    explicit device_context(Group ranks, const options& wishes = {}, Backend runtime = {})
+    explicit device_context(Group ranks, const options& settings = {}, Backend runtime = {})
         : backend_{std::move(runtime)} {
         detail::group_adapter<Group> erased{std::move(ranks)};
-        core_ = detail::start_rank(erased, wishes, backend_, summary_);
+        core_ = detail::start_rank(erased, settings, backend_, summary_);
     }
 
     /// Meets the launcher's other ranks on this node, and is alone when there is no launcher.
-    explicit device_context(const options& wishes = {}, Backend runtime = {})
-        : device_context{local_group{}, wishes, std::move(runtime)} {}
+    explicit device_context(const options& settings = {}, Backend runtime = {})
+        : device_context{local_group{}, settings, std::move(runtime)} {}
 
     device_context(device_context&& other) noexcept
         : backend_{std::move(other.backend_.runtime)}, summary_{std::exchange(other.summary_, {})}, core_{std::move(
@@ -2745,7 +2746,75 @@ struct sparse_of<simulated> : simulated_library<2 * mib> {
 #endif
 
 #include <string_view>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+[[nodiscard, gnu::noinline]] inline std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+    return fmt::vformat(pattern, arguments);
+}
+
+/// `fmt::format`, but quick to compile: the pattern is not checked.
+/// CI checks the patterns, by compiling a copy of the library that calls `fmt::format` instead.
+template <class... Arguments>
+[[nodiscard]] std::string formatted(fmt::string_view pattern, const Arguments&... arguments) {
+    return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/format.hpp */
+
+#ifndef AFFINITY_DETAIL_CORE_TEXT_ORDER_HPP
+#define AFFINITY_DETAIL_CORE_TEXT_ORDER_HPP
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <string>
+#include <vector>
+
+// The core's one sort and one index of names. Each instance of the standard ones costs every program a second to
+// compile.
+namespace AFFINITY_NAMESPACE::detail {
+
+[[nodiscard, gnu::noinline]] inline std::vector<std::size_t>
+sorted_positions(std::size_t count, const std::function<bool(std::size_t, std::size_t)>& less) {
+    std::vector<std::size_t> positions(count);
+    std::iota(positions.begin(), positions.end(), 0);
+    std::sort(positions.begin(), positions.end(), [&](std::size_t left, std::size_t right) {
+        return left < right ? !less(right, left) : less(left, right);
+    });
+    return positions;
+}
+
+/// Stable, and ascending by `key(item)`.
+template <class Item, class Key = std::identity>
+void sort_by(std::vector<Item>& items, Key key = {}) {
+    const auto less = [&](const Item& left, const Item& right) {
+        return std::invoke(key, left) < std::invoke(key, right);
+    };
+    if (std::is_sorted(items.begin(), items.end(), less)) return;
+    std::vector<Item> sorted;
+    for (const std::size_t position : sorted_positions(
+             items.size(), [&](std::size_t left, std::size_t right) { return less(items[left], items[right]); }))
+        sorted.push_back(std::move(items[position]));
+    items.swap(sorted);
+}
+
+/// Numbers names from 0, in the order in which they first come.
+class name_index {
+public:
+    [[gnu::noinline]] std::size_t number_of(const std::string& name) {
+        return numbers_.try_emplace(name, numbers_.size()).first->second;
+    }
+    [[nodiscard]] std::size_t size() const { return numbers_.size(); }
+
+private:
+    std::map<std::string, std::size_t> numbers_;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/text/order.hpp */
 
 #include <algorithm>
 #include <charconv>
@@ -2801,7 +2870,7 @@ inline void append_item(std::string& list, std::string_view separator, std::stri
 template <class Number>
 [[nodiscard]] std::string joined(const std::vector<Number>& numbers) {
     std::string list;
-    for (const Number number : numbers) append_item(list, ",", fmt::format("{}", number));
+    for (const Number number : numbers) append_item(list, ",", formatted("{}", number));
     return list;
 }
 
@@ -2859,7 +2928,7 @@ struct code_point {
         if (next.length > 0 && !is_control(next.value)) {
             result += bytes;
         } else {
-            for (const char byte : bytes) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+            for (const char byte : bytes) result += formatted("\\x{:02x}", static_cast<unsigned char>(byte));
         }
         text.remove_prefix(bytes.size());
     }
@@ -2870,7 +2939,7 @@ struct code_point {
 
 /// "1 rank", "4 ranks".
 [[nodiscard]] inline std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+    return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 /// Ascending numbers as "0-3,8", cut short after `most` runs.
@@ -2971,7 +3040,7 @@ private:
 inline void write_file(const std::string& path, std::string_view text) {
     struct stat existing {};
     const bool in_place = ::lstat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode);
-    const std::string target = in_place ? path : fmt::format("{}.{}.partial", path, ::getpid());
+    const std::string target = in_place ? path : formatted("{}.{}.partial", path, ::getpid());
     const descriptor file{::open(target.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666)};
     while (file && !text.empty()) {
         const ssize_t count = ::write(file.get(), text.data(), text.size());
@@ -2981,17 +3050,17 @@ inline void write_file(const std::string& path, std::string_view text) {
     if (file && text.empty() && (in_place || ::rename(target.c_str(), path.c_str()) == 0)) return;
     const int cause = errno;
     if (file && !in_place) ::unlink(target.c_str());
-    throw bad_option{fmt::format("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
-                                 in_quotes(path), errno_text(cause))};
+    throw bad_option{formatted("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
+                               in_quotes(path), errno_text(cause))};
 }
 
 /// Opens `parent`/affinity-UID, making it if need be. Only a real folder that no other user can enter will do.
 [[nodiscard]] inline descriptor open_private_directory(const std::string& parent) {
-    const std::string path = fmt::format("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
+    const std::string path = formatted("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
     const auto refusal = [&](const std::string& cause) {
-        return group_error{fmt::format("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
-                                       "of yours that all ranks of the node can reach.",
-                                       in_quotes(path), cause)};
+        return group_error{formatted("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
+                                     "of yours that all ranks of the node can reach.",
+                                     in_quotes(path), cause)};
     };
     if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw refusal(errno_text(errno));
     descriptor directory{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
@@ -3173,12 +3242,12 @@ namespace detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
-    if (bytes < kib) return fmt::format("{} B", bytes);
+    if (bytes < kib) return formatted("{} B", bytes);
     constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = static_cast<double>(bytes) / 1024;
     std::size_t unit = 0;
     for (; value >= 1023.5; ++unit) value /= 1024;
-    return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
+    return formatted("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
 }
 
 struct parsed_size {
@@ -3190,9 +3259,9 @@ struct parsed_size {
 
 /// One exact spelling for each value, which `parse_size` reads back.
 [[nodiscard]] inline std::string to_string(const parsed_size& size) {
-    if (size.percent) return fmt::format("{}%", *size.percent);
-    if (size.bytes > 0 && size.bytes % gib == 0) return fmt::format("{}GiB", size.bytes / gib);
-    if (size.bytes > 0 && size.bytes % mib == 0) return fmt::format("{}MiB", size.bytes / mib);
+    if (size.percent) return formatted("{}%", *size.percent);
+    if (size.bytes > 0 && size.bytes % gib == 0) return formatted("{}GiB", size.bytes / gib);
+    if (size.bytes > 0 && size.bytes % mib == 0) return formatted("{}MiB", size.bytes / mib);
     return std::to_string(size.bytes);
 }
 
@@ -3248,7 +3317,7 @@ template <int Least, int Most>
 [[nodiscard]] int read_count(std::string_view text) {
     const auto count = parse_number<int>(text);
     if (!count || *count < Least || *count > Most)
-        throw bad_option{fmt::format("expected a whole number from {} to {}.", Least, Most)};
+        throw bad_option{formatted("expected a whole number from {} to {}.", Least, Most)};
     return *count;
 }
 
@@ -3299,7 +3368,7 @@ template <int Least, int Most>
 
 [[nodiscard]] inline std::string value_text(int value) { return std::to_string(value); }
 [[nodiscard]] inline std::string value_text(bool value) { return value ? "1" : "0"; }
-[[nodiscard]] inline std::string value_text(double value) { return fmt::format("{}", value); }
+[[nodiscard]] inline std::string value_text(double value) { return formatted("{}", value); }
 [[nodiscard]] inline std::string value_text(const std::string& value) { return value; }
 [[nodiscard]] inline std::string value_text(const memory_size& value) { return to_string(value); }
 [[nodiscard]] inline std::string value_text(const std::vector<double>& values) { return joined(values); }
@@ -3335,14 +3404,14 @@ template <auto Field, auto Read>
             scope,
             value_name,
             help,
-            [](options& wishes, std::string_view text) {
+            [](options& settings, std::string_view text) {
                 if (text.empty()) {
-                    wishes.*Field = options{}.*Field;
+                    settings.*Field = options{}.*Field;
                 } else {
-                    wishes.*Field = Read(text);
+                    settings.*Field = Read(text);
                 }
             },
-            [](const options& wishes) { return value_text(wishes.*Field); }};
+            [](const options& settings) { return value_text(settings.*Field); }};
 }
 
 // clang-format off
@@ -3424,25 +3493,25 @@ inline constexpr std::array option_table{
 }
 
 /// Sets one option from text. An error calls it by `source`: the variable, flag or field that the user wrote.
-inline void set_option(options& wishes, const option_entry& entry, std::string_view text, std::string_view source) {
+inline void set_option(options& settings, const option_entry& entry, std::string_view text, std::string_view source) {
     try {
         if (text.size() > longest_option_value) throw bad_option{"a value cannot be over 1 MiB long."};
         text = trimmed(text);
         // Env files and container specs hand quotes through as they were typed.
         if (text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\''))
             text = trimmed(text.substr(1, text.size() - 2));
-        entry.set(wishes, text);
+        entry.set(settings, text);
     } catch (const bad_option& failure) {
-        throw bad_option{fmt::format("{}={}: {}", source, in_quotes(text), failure.what())};
+        throw bad_option{formatted("{}={}: {}", source, in_quotes(text), failure.what())};
     }
 }
 
 /// Sets one option over the program's own. A rank that needs no device, such as a leader, is never given one.
-inline void override_option(options& wishes, const option_entry& entry, std::string_view text,
+inline void override_option(options& settings, const option_entry& entry, std::string_view text,
                             std::string_view source) {
-    const bool needs_none = wishes.devices == 0;
-    set_option(wishes, entry, text, source);
-    if (needs_none) wishes.devices = 0;
+    const bool needs_none = settings.devices == 0;
+    set_option(settings, entry, text, source);
+    if (needs_none) settings.devices = 0;
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -3478,24 +3547,24 @@ struct environment {
 }
 
 /// Checks one option of the program, then lets its variable override it. An empty variable counts as unset.
-inline void resolve_option(options& wishes, const option_entry& entry, const environment& variables) {
-    set_option(wishes, entry, entry.get(wishes), "option " + std::string{entry.name});
+inline void resolve_option(options& settings, const option_entry& entry, const environment& variables) {
+    set_option(settings, entry, entry.get(settings), "option " + std::string{entry.name});
     const std::string name = variable_name(entry);
     if (const auto value = variables.find(name); value && !trimmed(*value).empty())
-        override_option(wishes, entry, *value, name);
+        override_option(settings, entry, *value, name);
 }
 
 /// The options in force: the program's, checked and overridden by the `AFFINITY_*` variables.
-[[nodiscard]] inline options resolved(options wishes, const environment& variables) {
-    for (const option_entry& entry : option_table) resolve_option(wishes, entry, variables);
-    return wishes;
+[[nodiscard]] inline options resolved(options settings, const environment& variables) {
+    for (const option_entry& entry : option_table) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The options that say how ranks find each other. They are needed, and so read, before the ranks can agree.
-[[nodiscard]] inline options meeting_options(options wishes, const environment& variables) {
+[[nodiscard]] inline options meeting_options(options settings, const environment& variables) {
     for (const option_entry& entry : option_table)
-        if (entry.scope == option_scope::meeting) resolve_option(wishes, entry, variables);
-    return wishes;
+        if (entry.scope == option_scope::meeting) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The outermost team size in `OMP_NUM_THREADS`; 0 where it gives none.
@@ -3515,9 +3584,8 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
         const std::string_view name = entry.substr(0, entry.find('='));
         if (lower_case(name.substr(0, 9)) != "affinity_" || std::find(known.begin(), known.end(), name) != known.end())
             continue;
-        warnings +=
-            fmt::format("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
-                        printable(name), nearest(name, known));
+        warnings += formatted("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
+                              printable(name), nearest(name, known));
     }
     return warnings;
 }
@@ -3528,7 +3596,7 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
     for (const std::string_view name :
          {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"})
         if (const auto value = variables.find(name))
-            append_item(masks, " ", fmt::format("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
+            append_item(masks, " ", formatted("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
     return masks;
 }
 
@@ -3564,9 +3632,9 @@ struct launcher {
     if (!text) return std::nullopt;
     const auto number = parse_number<int>(*text);
     if (!number || *number < least || *number > most)
-        throw bad_option{fmt::format("{}={}: expected a whole number from {} to {} from the launcher. Correct or unset "
-                                     "it, or name the right launcher (or none) in AFFINITY_LAUNCHER.",
-                                     name, in_quotes(*text), least, most)};
+        throw bad_option{formatted("{}={}: expected a whole number from {} to {} from the launcher. Correct or unset "
+                                   "it, or name the right launcher (or none) in AFFINITY_LAUNCHER.",
+                                   name, in_quotes(*text), least, most)};
     return number;
 }
 
@@ -3597,9 +3665,9 @@ struct launcher {
         if (nodes_left < nodes) return tasks;
         nodes_left -= nodes;
     }
-    throw bad_option{fmt::format("SLURM_STEP_TASKS_PER_NODE={} is not a list such as 4(x2),3 with an entry for "
-                                 "SLURM_NODEID={}. Correct or unset them, or set AFFINITY_LOCAL_SIZE.",
-                                 in_quotes(*list), node.value_or(0))};
+    throw bad_option{formatted("SLURM_STEP_TASKS_PER_NODE={} is not a list such as 4(x2),3 with an entry for "
+                               "SLURM_NODEID={}. Correct or unset them, or set AFFINITY_LOCAL_SIZE.",
+                               in_quotes(*list), node.value_or(0))};
 }
 
 /// Flux may lay tasks out unevenly, so only one node, or one task on each, is certain. `find_launch` asks
@@ -3788,10 +3856,10 @@ struct launch {
 }
 
 [[noreturn]] inline void refuse_unknown_launcher(const environment& variables, std::string_view sign) {
-    throw bad_option{fmt::format("{}={} suggests several ranks, but their launcher is unknown. Set AFFINITY_LOCAL_RANK "
-                                 "and AFFINITY_LOCAL_SIZE, pass an MPI communicator, or set AFFINITY_LAUNCHER=none if "
-                                 "this process is alone.",
-                                 sign, in_quotes(variables.find(sign).value_or("")))};
+    throw bad_option{formatted("{}={} suggests several ranks, but their launcher is unknown. Set AFFINITY_LOCAL_RANK "
+                               "and AFFINITY_LOCAL_SIZE, pass an MPI communicator, or set AFFINITY_LAUNCHER=none if "
+                               "this process is alone.",
+                               sign, in_quotes(variables.find(sign).value_or("")))};
 }
 
 /// Null for "none".
@@ -3803,11 +3871,11 @@ struct launch {
         append_item(keys, ", ", row.key);
         if (row.key != key && lower_case(row.name) != key) continue;
         if (variables.has(row.local_rank)) return &row;
-        throw bad_option{fmt::format("AFFINITY_LAUNCHER names {}, but {} is not set. Start the program with that "
-                                     "launcher, or unset AFFINITY_LAUNCHER.",
-                                     row.name, row.local_rank)};
+        throw bad_option{formatted("AFFINITY_LAUNCHER names {}, but {} is not set. Start the program with that "
+                                   "launcher, or unset AFFINITY_LAUNCHER.",
+                                   row.name, row.local_rank)};
     }
-    throw bad_option{fmt::format("AFFINITY_LAUNCHER={}: no such launcher. Use {} or none.", in_quotes(name), keys)};
+    throw bad_option{formatted("AFFINITY_LAUNCHER={}: no such launcher. Use {} or none.", in_quotes(name), keys)};
 }
 
 /// The one that `forced` names, or else the first in the table that matches this process. May be null.
@@ -3827,9 +3895,9 @@ struct sourced_number {
 /// A rank is below its size, with a `gap` of 1; a part is at most the whole, with a `gap` of 0.
 inline void require_within(const sourced_number& low, const sourced_number& high, int gap, std::string_view what) {
     if (!low.value || !high.value || *low.value <= *high.value - gap) return;
-    throw bad_option{fmt::format("{} gives {}, which is at odds with the {} of {} from {}. One of them is stale: unset "
-                                 "it, or name the right launcher in AFFINITY_LAUNCHER.",
-                                 low.name, *low.value, what, *high.value, high.name)};
+    throw bad_option{formatted("{} gives {}, which is at odds with the {} of {} from {}. One of them is stale: unset "
+                               "it, or name the right launcher in AFFINITY_LAUNCHER.",
+                               low.name, *low.value, what, *high.value, high.name)};
 }
 
 [[nodiscard]] inline sourced_number local_size_from(const launcher& row, const environment& variables) {
@@ -3870,7 +3938,7 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
     require_within(world_rank, world_size, 1, "job size");
     require_within(size, world_size, 0, "job size");
     launch found{&row, rank.value, size.value, world_rank.value, world_size.value};
-    found.source = fmt::format("{}, local rank from {}", row.name, row.local_rank);
+    found.source = formatted("{}, local rank from {}", row.name, row.local_rank);
     for (const std::string_view name : row.job)
         if (const auto value = variables.find(name)) append_item(found.job, "/", *value);
     found.job_is_unique = row.job_is_unique && !found.job.empty();
@@ -3886,10 +3954,10 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
         if (!matches(row, variables) || number_if_any(variables, row.local_size) <= 1) continue;
         if (row.kind == launcher_kind::script) return read_launcher(row, variables, std::nullopt);
         if (row.kind == launcher_kind::mpi && outer.kind == launcher_kind::mpi)
-            throw bad_option{fmt::format("{} says that this process is alone on its node, but {}={} from {} says that "
-                                         "it is not. Set AFFINITY_LAUNCHER to the one that started it: {} or {}.",
-                                         outer.name, row.local_size, *number_if_any(variables, row.local_size),
-                                         row.name, outer.key, row.key)};
+            throw bad_option{formatted("{} says that this process is alone on its node, but {}={} from {} says that "
+                                       "it is not. Set AFFINITY_LAUNCHER to the one that started it: {} or {}.",
+                                       outer.name, row.local_size, *number_if_any(variables, row.local_size), row.name,
+                                       outer.key, row.key)};
     }
     if (outer.key == "slurm" && alone.world_size == 1) // nothing starts Slurm, so other variables are from inside
         if (const auto name = variable_showing_several_ranks(variables)) refuse_unknown_launcher(variables, *name);
@@ -3897,42 +3965,44 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
 }
 
 /// Whether the options say enough to stand in for any launcher.
-[[nodiscard]] inline bool gives_launch(const options& wishes) {
-    return wishes.local_size && (wishes.local_rank || !wishes.meeting_name.empty());
+[[nodiscard]] inline bool gives_launch(const options& settings) {
+    return settings.local_size && (settings.local_rank || !settings.meeting_name.empty());
 }
 
 /// The options give the local rank and size. A launcher that agrees on the size still tells the job from others.
-[[nodiscard]] inline launch given_launch(const environment& variables, const options& wishes) {
-    require_within({"AFFINITY_LOCAL_RANK", wishes.local_rank}, {"AFFINITY_LOCAL_SIZE", wishes.local_size}, 1,
+[[nodiscard]] inline launch given_launch(const environment& variables, const options& settings) {
+    require_within({"AFFINITY_LOCAL_RANK", settings.local_rank}, {"AFFINITY_LOCAL_SIZE", settings.local_size}, 1,
                    "local size");
     launch found;
-    const launcher* row = wishes.meeting_name.empty() ? find_launcher(variables, wishes.launcher) : nullptr;
+    const launcher* row = settings.meeting_name.empty() ? find_launcher(variables, settings.launcher) : nullptr;
     try {
-        if (row != nullptr && local_size_from(*row, variables).value.value_or(*wishes.local_size) == wishes.local_size)
-            found = read_launcher(*row, variables, wishes.local_size);
+        if (row != nullptr &&
+            local_size_from(*row, variables).value.value_or(*settings.local_size) == settings.local_size)
+            found = read_launcher(*row, variables, settings.local_size);
     } catch (const bad_option&) { // the options are the way around a launcher that cannot be read
     }
-    if (found.local_rank != wishes.local_rank) found.world_rank.reset();
-    found.local_rank = wishes.local_rank;
-    found.local_size = wishes.local_size;
+    if (found.local_rank != settings.local_rank) found.world_rank.reset();
+    found.local_rank = settings.local_rank;
+    found.local_size = settings.local_size;
     found.numbering = local_numbering::as_given;
-    found.source = wishes.local_rank ? "local rank from AFFINITY_LOCAL_RANK" : "local rank by order of arrival";
+    found.source = settings.local_rank ? "local rank from AFFINITY_LOCAL_RANK" : "local rank by order of arrival";
     return found;
 }
 
 /// Reads the innermost launcher's variables, unless the options say otherwise. Never guesses a local rank.
 /// A local rank with no size, as `affinity exec` leaves it to its program, overrides nothing.
-[[nodiscard]] inline launch detect_launch(const environment& variables, const options& wishes) {
-    const bool named = !wishes.meeting_name.empty();
-    const bool automatic = wishes.launcher.empty();
-    if (gives_launch(wishes)) return given_launch(variables, wishes);
-    if (const launcher* row = find_launcher(variables, wishes.launcher)) {
-        const launch found = read_launcher(*row, variables, wishes.local_size);
-        return automatic && !wishes.local_size && found.local_size == 1 ? find_nested_launch(found, variables) : found;
+[[nodiscard]] inline launch detect_launch(const environment& variables, const options& settings) {
+    const bool named = !settings.meeting_name.empty();
+    const bool automatic = settings.launcher.empty();
+    if (gives_launch(settings)) return given_launch(variables, settings);
+    if (const launcher* row = find_launcher(variables, settings.launcher)) {
+        const launch found = read_launcher(*row, variables, settings.local_size);
+        return automatic && !settings.local_size && found.local_size == 1 ? find_nested_launch(found, variables)
+                                                                          : found;
     }
     if (const auto sign = sign_of_unknown_launcher(variables); sign && automatic)
         refuse_unknown_launcher(variables, *sign);
-    if (named || wishes.local_size > 1 || (automatic && wishes.local_rank > 0))
+    if (named || settings.local_size > 1 || (automatic && settings.local_rank > 0))
         throw bad_option{"with no launcher, a meeting needs AFFINITY_LOCAL_SIZE, and either AFFINITY_MEETING_NAME or "
                          "AFFINITY_LOCAL_RANK. Set the one that is missing."};
     return {.local_rank = 0, .local_size = 1};
@@ -3940,9 +4010,9 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
 
 [[nodiscard]] inline int required_local_size(const launch& found) {
     if (found.local_size) return *found.local_size;
-    throw bad_option{fmt::format("{} does not say how many ranks this node has. Set AFFINITY_LOCAL_SIZE, or pass an "
-                                 "MPI communicator.",
-                                 found.by->name)};
+    throw bad_option{formatted("{} does not say how many ranks this node has. Set AFFINITY_LOCAL_SIZE, or pass an "
+                               "MPI communicator.",
+                               found.by->name)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -3954,7 +4024,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 AFFINITY_CORE all_gatherer::all_gatherer(int own_rank, int ranks) : rank{own_rank}, size{ranks} {
     if (rank < 0 || rank >= size)
-        throw usage_error{fmt::format("rank {} is not in a group of {}. Count ranks from 0.", rank, size)};
+        throw usage_error{formatted("rank {} is not in a group of {}. Count ranks from 0.", rank, size)};
     scratch.resize(static_cast<std::size_t>(size) * scratch_piece);
 }
 
@@ -4009,736 +4079,6 @@ AFFINITY_CORE std::span<const std::byte> gathering_channel::gather_small(std::sp
 #ifndef AFFINITY_DETAIL_CORE_PLACEMENT_PLAN_HPP
 #define AFFINITY_DETAIL_CORE_PLACEMENT_PLAN_HPP
 
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_CONTEXTS_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_CONTEXTS_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_FITNESS_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_FITNESS_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_NODE_PLAN_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_NODE_PLAN_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_DISTANCE_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_DISTANCE_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_RECORD_FIELDS_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_RECORD_FIELDS_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
-#define AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
-
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
-
-/// A UUID by value: without prefix, dashes or letter case. Empty for the placeholders of devices that have none.
-[[nodiscard]] inline std::string canonical_uuid(std::string_view text) {
-    std::string digits = lower_case(trimmed(text));
-    if (digits.starts_with("gpu-") || digits.starts_with("mig-")) digits.erase(0, 4);
-    std::erase(digits, '-');
-    // AMD's placeholder is "XX" and then zeros, as text or as its bytes in hex.
-    const std::size_t marker = digits.starts_with("xx") ? 2 : digits.starts_with("5858") ? 4 : 0;
-    if (digits.find_first_not_of('0', marker) == std::string::npos) digits.clear();
-    return digits;
-}
-
-/// A PCI address as sysfs spells it. Text of another shape is only lower-cased.
-[[nodiscard]] inline std::string canonical_pci(std::string_view text) {
-    std::string address = lower_case(trimmed(text));
-    if (address.size() == 12 && address[4] == ':' && address[7] == ':' && address[10] == '.') return address;
-    std::array<unsigned, 4> fields{};
-    const auto colons = std::count(address.begin(), address.end(), ':');
-    if (colons < 1 || colons > 2) return address;
-    const char* next = address.data();
-    const char* const end = next + address.size();
-    for (std::size_t field = colons == 1 ? 1 : 0; field < fields.size(); ++field) {
-        const auto read = std::from_chars(next, end, fields.at(field), 16);
-        if (read.ec != std::errc{}) return address;
-        if (read.ptr == end)
-            return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
-        next = read.ptr + 1;
-    }
-    return address;
-}
-
-/// Enough of a device's identity to find it in `nvidia-smi` or `rocm-smi`.
-[[nodiscard]] inline std::string identity_text(const device_info& device) {
-    std::string text = printable(canonical_pci(device.pci), 20);
-    if (!canonical_uuid(device.uuid).empty()) {
-        const std::string_view uuid = trimmed(device.uuid);
-        append_item(text, " ", printable(uuid.substr(0, uuid.find('-', 4)), 24));
-    }
-    if (device.partition.value_or(0) != 0) append_item(text, " ", fmt::format("part {}", *device.partition));
-    return text.empty() ? "unknown" : text;
-}
-
-} // namespace detail
-
-} // namespace AFFINITY_NAMESPACE
-#endif /* affinity/core/text/device_identity.hpp */
-
-#include <type_traits>
-
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
-
-template <class T, class Record>
-concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
-
-// The fields of each record by their snapshot keys: the one list behind the wire format and the JSON.
-
-template <maybe_const<memory_limit> Limit, class Visit>
-void for_each_field(Limit& limit, Visit&& visit) {
-    visit("scope", limit.scope);
-    visit("available_bytes", limit.available_bytes);
-}
-
-template <maybe_const<gpu_process> Process, class Visit>
-void for_each_field(Process& process, Visit&& visit) {
-    visit("pid", process.pid);
-    visit("name", process.name);
-    visit("bytes", process.bytes);
-    visit("own", process.own);
-}
-
-template <maybe_const<device_info> Device, class Visit>
-void for_each_field(Device& device, Visit&& visit) {
-    visit("ordinal", device.ordinal);
-    visit("uuid", device.uuid);
-    visit("pci", device.pci);
-    visit("partition", device.partition);
-    visit("name", device.name);
-    visit("total_bytes", device.total_bytes);
-    visit("free_bytes", device.free_bytes);
-    visit("held_bytes", device.held_bytes);
-    visit("numa", device.numa);
-    visit("compute_mode", device.mode);
-    visit("integrated", device.integrated);
-    visit("mps", device.mps);
-    visit("socket", device.socket);
-    visit("cpus", device.cpus);
-    visit("used_bytes", device.used_bytes);
-    visit("processes", device.processes);
-    visit("limit_bytes", device.limit_bytes);
-}
-
-template <maybe_const<rank_record> Record, class Visit>
-void for_each_field(Record& record, Visit&& visit) {
-    visit("rank", record.rank);
-    visit("hostname", record.hostname);
-    visit("boot_id", record.boot_id);
-    visit("numa", record.numa);
-    visit("wants", record.wishes.devices);
-    visit("options", record.wishes);
-    visit("bound", record.bound);
-    visit("memory_limits", record.memory_limits);
-    visit("backend", record.backend);
-    visit("launcher", record.launcher);
-    visit("masks", record.masks);
-    visit("fault", record.fault);
-    visit("partial", record.partial);
-    visit("estimated", record.estimated);
-    visit("measured", record.measured);
-    visit("cpus", record.cpus);
-    visit("sockets", record.sockets);
-    visit("nics", record.nics);
-    visit("granted", record.granted);
-    visit("shards", record.shards);
-    visit("visibility_known", record.visibility_known);
-    visit("enforced", record.enforced);
-    visit("devices", record.devices);
-}
-
-inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "exclusive", "prohibited"};
-
-/// The kernel's boot id identifies a node: containers change host names, and two machines may share one.
-[[nodiscard]] inline std::string node_key(const rank_record& record) {
-    const std::string_view boot_id = trimmed(record.boot_id);
-    return boot_id.empty() ? "host " + lower_case(trimmed(record.hostname)) : "boot " + lower_case(boot_id);
-}
-
-/// The position of `ordinal` in the rank's list of devices.
-[[nodiscard]] inline std::optional<std::size_t> entry_of(const rank_record& record, int ordinal) {
-    for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
-        if (record.devices[entry].ordinal == ordinal) return entry;
-    return std::nullopt;
-}
-
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
-#endif /* affinity/core/placement/record_fields.hpp */
-
-#ifndef AFFINITY_DETAIL_CORE_TEXT_CPU_LIST_HPP
-#define AFFINITY_DETAIL_CORE_TEXT_CPU_LIST_HPP
-
-// Sets of CPUs in the kernel's list format, such as "0-3,8".
-namespace AFFINITY_NAMESPACE::detail {
-
-inline constexpr int most_cpus = 16384;
-
-struct cpu_range {
-    int first, last;
-};
-
-/// Empty for text of another shape, ranges that do not ascend, or numbers past `most_cpus`.
-[[nodiscard]] inline std::vector<cpu_range> parse_cpu_ranges(std::string_view text) {
-    std::vector<cpu_range> ranges;
-    if (text.empty()) return ranges;
-    for (const std::string_view range : split(text, ',')) {
-        const auto dash = range.find('-');
-        const auto first = parse_number<int>(range.substr(0, dash));
-        const auto last = dash == std::string_view::npos ? first : parse_number<int>(range.substr(dash + 1));
-        if (!first || !last || *last < *first || *last >= most_cpus) return {};
-        if (!ranges.empty() && *first <= ranges.back().last) return {};
-        ranges.push_back({*first, *last});
-    }
-    return ranges;
-}
-
-/// The CPUs of `parse_cpu_ranges`, ascending.
-[[nodiscard]] inline std::vector<int> parse_cpu_list(std::string_view text) {
-    std::vector<int> cpus;
-    for (const cpu_range range : parse_cpu_ranges(text))
-        for (int cpu = range.first; cpu <= range.last; ++cpu) cpus.push_back(cpu);
-    return cpus;
-}
-
-/// `cpus` must ascend.
-[[nodiscard]] inline std::string cpu_list_text(std::span<const int> cpus) { return number_ranges(cpus, SIZE_MAX); }
-
-[[nodiscard]] inline bool overlap(std::span<const cpu_range> left, std::span<const cpu_range> right) {
-    while (!left.empty() && !right.empty()) {
-        if (left.front().last < right.front().first) {
-            left = left.subspan(1);
-        } else if (right.front().last < left.front().first) {
-            right = right.subspan(1);
-        } else {
-            return true;
-        }
-    }
-    return false;
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/text/cpu_list.hpp */
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// The nearest thing that a rank's CPUs and a GPU have in common. What is unknown is `remote`, and so counts as equal.
-enum class gpu_distance { own_cpus, numa_node, socket, remote };
-
-[[nodiscard]] inline bool is_among(std::optional<int> number, std::span<const int> numbers) {
-    return number && std::find(numbers.begin(), numbers.end(), *number) != numbers.end();
-}
-
-[[nodiscard]] inline gpu_distance distance_between(const rank_record& rank, const device_info& device) {
-    if (!rank.cpus.empty() && overlap(parse_cpu_ranges(rank.cpus), parse_cpu_ranges(device.cpus)))
-        return gpu_distance::own_cpus;
-    if (is_among(device.numa, rank.numa)) return gpu_distance::numa_node;
-    return is_among(device.socket, rank.sockets) ? gpu_distance::socket : gpu_distance::remote;
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/placement/distance.hpp */
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_FINDING_TEXT_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_FINDING_TEXT_HPP
-
-#ifndef AFFINITY_DETAIL_CORE_TEXT_DEVICE_TEXT_HPP
-#define AFFINITY_DETAIL_CORE_TEXT_DEVICE_TEXT_HPP
-
-// Not in device_info.hpp: the transfers include that header even under separate compilation, so it cannot define core
-// functions.
-namespace AFFINITY_NAMESPACE {
-
-AFFINITY_CORE std::string to_string(const device_info& device) {
-    return fmt::format("GPU {} ({}{}{}, {})", device.ordinal, detail::printable(device.name),
-                       device.name.empty() ? "" : ", ", detail::identity_text(device),
-                       detail::format_bytes(device.total_bytes));
-}
-
-} // namespace AFFINITY_NAMESPACE
-#endif /* affinity/core/text/device_text.hpp */
-
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
-
-[[nodiscard]] constexpr std::string_view severity_name(severity level) {
-    return level == severity::error ? "error" : level == severity::warning ? "warning" : "note";
-}
-
-/// "far_device (ranks 0-7 on 2 nodes)".
-[[nodiscard]] inline std::string finding_heading(const finding& found) {
-    std::string where;
-    if (!found.ranks.empty()) where = (found.ranks.size() == 1 ? "rank " : "ranks ") + number_ranges(found.ranks);
-    if (found.nodes > 1) append_item(where, " ", "on " + counted(found.nodes, "node"));
-    return where.empty() ? found.code : found.code + " (" + where + ")";
-}
-
-/// What follows the severity in a finding's text.
-[[nodiscard]] inline std::string finding_body(const finding& found) {
-    return fmt::format("{}: {}\n  fix: {}", finding_heading(found), found.message, found.fix);
-}
-
-} // namespace detail
-
-AFFINITY_CORE std::string to_string(const finding& found) {
-    return fmt::format("{} {}", detail::severity_name(found.level), detail::finding_body(found));
-}
-
-} // namespace AFFINITY_NAMESPACE
-#endif /* affinity/core/placement/finding_text.hpp */
-
-#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_IDENTITY_HPP
-#define AFFINITY_DETAIL_CORE_PLACEMENT_IDENTITY_HPP
-
-#include <map>
-#include <tuple>
-#include <utility>
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// Why placement passes over a GPU, from the mildest reason to the worst.
-enum class unfitness { none, full, display_card, integrated, taken };
-
-/// One real device of a node, merged from every rank's entry for it.
-struct physical_device {
-    std::size_t first_rank = 0;  ///< the local rank that lists it first...
-    std::size_t first_entry = 0; ///< ...and where in its list
-    /// The device whose memory it counts against: itself, unless it cannot be told apart from another across ranks.
-    std::size_t memory = 0;
-    std::size_t total_bytes = SIZE_MAX;
-    std::size_t free_bytes = SIZE_MAX;
-    bool exclusive = false;
-    bool prohibited = false;
-    bool integrated = false;
-    bool uncertain = false;
-    bool limited = false; ///< some rank's process has a limit on it
-
-    // Set by `assess_devices`.
-    bool usable = false; ///< not prohibited, and within the scheduler's grant
-    unfitness unfit = unfitness::none;
-    bool usage_was_read = false; ///< `others_bytes` is from NVML or sysfs, and not inferred from free memory
-    bool has_own_process = false;
-    std::size_t own_bytes = 0;                  ///< what the node's ranks held before start-up
-    std::optional<std::size_t> others_bytes{};  ///< what all other processes held
-    std::vector<gpu_process> other_processes{}; ///< largest first
-
-    [[nodiscard]] bool is_fit() const { return usable && unfit == unfitness::none; }
-};
-
-struct node_devices {
-    std::vector<physical_device> devices{};
-    std::vector<std::vector<std::size_t>> of_entry{}; ///< by local rank, then by position in its list
-};
-
-struct device_key {
-    std::string uuid, pci;
-    int partition;
-
-    friend bool operator<(const device_key& a, const device_key& b) { // nvcc 12.0 cannot default <=> over strings
-        return std::tie(a.uuid, a.pci, a.partition) < std::tie(b.uuid, b.pci, b.partition);
-    }
-    friend bool operator==(const device_key&, const device_key&) = default;
-};
-
-/// The entries of all ranks that have one key.
-struct key_group {
-    std::vector<std::size_t> devices{}; ///< by position among a rank's entries
-    std::vector<std::size_t> ranks{};   ///< ascending
-    std::size_t entries = 0;
-    std::size_t entries_of_latest_rank = 0;
-};
-
-/// One rank may lack a UUID or PCI address that another knows. Where just one full key fits, they are one device.
-inline void complete_keys(std::vector<device_key>& keys) {
-    std::map<device_key, std::size_t> fits; // a partial key, to the one full key that fits it
-    const auto is_partial = [](const device_key& key) { return key.uuid.empty() != key.pci.empty(); };
-    if (std::none_of(keys.begin(), keys.end(), is_partial)) return;
-    for (std::size_t index = 0; index < keys.size(); ++index) {
-        const device_key& full = keys[index];
-        if (full.uuid.empty() || full.pci.empty()) continue;
-        for (const device_key& part :
-             {device_key{full.uuid, "", full.partition}, device_key{"", full.pci, full.partition}}) {
-            std::size_t& fit = fits.try_emplace(part, index).first->second;
-            if (fit != SIZE_MAX && keys[fit] != full) fit = SIZE_MAX;
-        }
-    }
-    for (device_key& key : keys)
-        if (const auto fit = fits.find(key); fit != fits.end() && fit->second != SIZE_MAX) key = keys[fit->second];
-}
-
-/// What the entry says is free on the whole GPU.
-[[nodiscard]] inline std::size_t free_on_device(const rank_record& record, const device_info& entry) {
-    if (!entry.free_bytes || entry.limit_bytes > 0) return entry.total_bytes;
-    std::size_t bytes = *entry.free_bytes;
-    // On an integrated GPU, CUDA counts the kernel's page cache as taken.
-    if (entry.integrated && (record.backend == "CUDA" || entry.name.starts_with("NVIDIA")))
-        for (const memory_limit& limit : record.memory_limits)
-            if (limit.scope == "host") bytes = std::max(bytes, std::min(limit.available_bytes, entry.total_bytes));
-    return bytes;
-}
-
-inline void merge_entry(physical_device& device, const rank_record& record, const device_info& entry) {
-    device.total_bytes = std::min(device.total_bytes, entry.total_bytes);
-    device.free_bytes = std::min(device.free_bytes, free_on_device(record, entry));
-    device.limited |= entry.limit_bytes > 0;
-    device.exclusive |= entry.mode == compute_mode::exclusive && !entry.mps;
-    device.prohibited |= entry.mode == compute_mode::prohibited;
-    device.integrated |= entry.integrated;
-}
-
-/// The keys of a node's entries, each parsed once however many ranks repeat it.
-struct parsed_keys {
-    std::vector<device_key> keys{};
-    std::vector<std::size_t> of_entry{}; ///< for all ranks' entries in a row
-};
-
-[[nodiscard]] inline parsed_keys keys_of(std::span<const rank_record> node) {
-    parsed_keys parsed;
-    std::map<std::tuple<std::string_view, std::string_view, int>, std::size_t> positions;
-    parsed.keys.reserve(node.size());
-    parsed.of_entry.reserve(node.size());
-    std::span<const device_info> previous;
-    for (const rank_record& record : node) {
-        for (std::size_t index = 0; index < record.devices.size(); ++index) {
-            const device_info& entry = record.devices[index];
-            // Most ranks list what the rank before them does.
-            if (index < previous.size() && entry.uuid == previous[index].uuid && entry.pci == previous[index].pci &&
-                entry.partition == previous[index].partition) {
-                parsed.of_entry.push_back(parsed.of_entry[parsed.of_entry.size() - previous.size()]);
-                continue;
-            }
-            const int partition = entry.partition.value_or(0);
-            const auto found = positions.try_emplace({entry.pci, entry.uuid, partition}, parsed.keys.size());
-            if (found.second) parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
-            parsed.of_entry.push_back(found.first->second);
-        }
-        previous = record.devices;
-    }
-    complete_keys(parsed.keys);
-    return parsed;
-}
-
-/// Keys that differ only in what one of them does not know may be one device, unless some rank lists both.
-/// They are budgeted as one GPU, so that the budgets are too small rather than too large.
-inline void join_indistinct(const std::map<device_key, key_group>& by_key, std::vector<physical_device>& devices) {
-    const auto known = [](const device_key& key) { return (key.uuid.empty() ? 0 : 2) + (key.pci.empty() ? 0 : 1); };
-    const auto fit = [](const std::string& left, const std::string& right) {
-        return left.empty() || right.empty() || left == right;
-    };
-    const auto root = [&](std::size_t device) {
-        while (devices[device].memory != device)
-            device = devices[device].memory = devices[devices[device].memory].memory;
-        return device;
-    };
-    int most_known = 0;
-    for (const auto& next : by_key) most_known = std::max(most_known, known(next.first));
-    for (const auto& [partial, some] : by_key) {
-        if (known(partial) == most_known) continue;
-        for (const auto& [key, others] : by_key) {
-            if (known(key) <= known(partial) || key.partition != partial.partition || !fit(key.uuid, partial.uuid) ||
-                !fit(key.pci, partial.pci) ||
-                std::find_first_of(some.ranks.begin(), some.ranks.end(), others.ranks.begin(), others.ranks.end()) !=
-                    some.ranks.end())
-                continue;
-            for (const key_group* side : {&some, &others}) {
-                for (const std::size_t device : side->devices) {
-                    devices[device].uncertain = true;
-                    devices[root(device)].memory = root(some.devices.front());
-                }
-            }
-        }
-    }
-    for (std::size_t device = 0; device < devices.size(); ++device) devices[device].memory = root(device);
-}
-
-/// Works out which entries of a node's ranks are the same device. `node` is in rank order, each list in ordinal order.
-[[nodiscard]] inline node_devices identify(std::span<const rank_record> node) {
-    parsed_keys parsed = keys_of(node);
-    std::map<device_key, key_group> by_key;
-    std::vector<key_group*> of_key;
-    of_key.reserve(parsed.keys.size());
-    for (device_key& key : parsed.keys) of_key.push_back(&by_key[std::move(key)]);
-
-    node_devices result;
-    result.devices.reserve(by_key.size());
-    result.of_entry.resize(node.size());
-    auto key = parsed.of_entry.begin();
-    for (std::size_t rank = 0; rank < node.size(); ++rank) {
-        std::vector<std::size_t>& of_entry = result.of_entry[rank];
-        of_entry.reserve(node[rank].devices.size());
-        for (const device_info& entry : node[rank].devices) {
-            key_group& alike = *of_key[*key++];
-            if (alike.ranks.empty() || alike.ranks.back() != rank) {
-                alike.entries_of_latest_rank = 0;
-                alike.ranks.push_back(rank);
-            }
-            ++alike.entries;
-            // Two entries of one rank are always two devices.
-            const std::size_t position = alike.entries_of_latest_rank++;
-            if (position == alike.devices.size()) {
-                alike.devices.push_back(result.devices.size());
-                result.devices.push_back({rank, of_entry.size(), result.devices.size()});
-            }
-            of_entry.push_back(alike.devices[position]);
-            merge_entry(result.devices[of_entry.back()], node[rank], entry);
-        }
-    }
-    for (const auto& [identity, alike] : by_key) {
-        const bool anonymous = identity.uuid.empty() && identity.pci.empty();
-        const bool equally_many = alike.entries == alike.ranks.size() * alike.devices.size();
-        for (const std::size_t device : alike.devices) {
-            result.devices[device].uncertain = alike.devices.size() > 1 || (anonymous && alike.ranks.size() > 1);
-            if (!equally_many) result.devices[device].memory = alike.devices.front();
-        }
-    }
-    join_indistinct(by_key, result.devices);
-    return result;
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/placement/identity.hpp */
-
-namespace AFFINITY_NAMESPACE::detail {
-
-/// One device given to one rank.
-struct grant {
-    std::size_t entry = 0;  ///< in the rank's list
-    std::size_t device = 0; ///< in the node's list
-    int ordinal = 0;
-    int sharers = 0;
-    std::size_t share_bytes = 0;
-    std::size_t budget_bytes = 0;
-};
-
-struct rank_plan {
-    std::vector<grant> grants{};           ///< in ordinal order
-    std::vector<std::size_t> thread_map{}; ///< thread t uses the grant that entry t, wrapping round, names
-};
-
-/// The plan of one node, with the records that it came from. `ranks` and `records` are indexed by local rank.
-struct node_plan {
-    std::vector<rank_record> records{};
-    node_devices hardware{};
-    std::vector<rank_plan> ranks{};
-    std::vector<finding> findings{};
-
-    /// The options that hold for the whole node: those of its first rank that wants a device.
-    [[nodiscard]] const options& node_options() const {
-        for (const rank_record& record : records)
-            if (record.wishes.devices > 0) return record.wishes;
-        return records.front().wishes;
-    }
-    [[nodiscard]] const device_info& entry(std::size_t local_rank, const grant& given) const {
-        return records[local_rank].devices[given.entry];
-    }
-    [[nodiscard]] const physical_device& device(const grant& given) const { return hardware.devices[given.device]; }
-    [[nodiscard]] const device_info& first_entry(const physical_device& device) const {
-        return records[device.first_rank].devices[device.first_entry];
-    }
-    [[nodiscard]] bool is_integrated(const physical_device& device) const {
-        return node_options().integrated.value_or(device.integrated);
-    }
-    [[nodiscard]] bool is_integrated(const grant& given) const { return is_integrated(device(given)); }
-    [[nodiscard]] const finding* first_error() const {
-        for (const finding& found : findings)
-            if (found.level == severity::error) return &found;
-        return nullptr;
-    }
-
-    /// Adds a finding, or adds `rank` to an equal one.
-    void note(int rank, std::string_view code, severity level, std::string_view message, std::string_view fix) {
-        for (finding& found : findings) {
-            if (found.code != code || found.message != message || found.fix != fix) continue;
-            if (found.ranks.back() != rank) found.ranks.push_back(rank);
-            return;
-        }
-        findings.push_back({std::string{code}, level, {rank}, std::string{message}, std::string{fix}});
-    }
-};
-
-/// Whether the rank's options or `exec` already keep it from taking all that is free.
-[[nodiscard]] inline bool has_own_memory_limit(const rank_record& record) {
-    return record.enforced || !to_string(record.wishes.quota).empty() || !to_string(record.wishes.cap).empty() ||
-           record.wishes.fraction.value_or(1) < 1;
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/placement/node_plan.hpp */
-
-// Works out what others hold on each GPU of a node, and which GPUs to pass over.
-namespace AFFINITY_NAMESPACE::detail {
-
-/// What one rank's context is taken to cost where free memory was not read with all contexts alive.
-inline constexpr std::size_t assumed_context_bytes = 600 * mib;
-
-[[nodiscard]] inline bool is_mig_slice(const device_info& device) {
-    return device.uuid.starts_with("MIG-") || device.name.find(" MIG ") != std::string::npos;
-}
-
-/// A whole GPU of at most 8 GiB, with at most 30% of the memory of the node's largest. The runtimes do not say what a
-/// card is for, and a little over a quarter allows for the memory that the driver reserves.
-[[nodiscard]] inline bool is_display_card(const device_info& device, std::size_t largest_discrete_bytes) {
-    return device.total_bytes <= std::min(8 * gib, largest_discrete_bytes / 10 * 3) && !is_mig_slice(device) &&
-           !device.partition;
-}
-
-/// Whether the scheduler lets the rank use its GPU `ordinal`.
-[[nodiscard]] inline bool is_granted(const rank_record& record, int ordinal) {
-    return record.granted.empty() || is_among(ordinal, record.granted);
-}
-
-/// What all of a node's ranks read of one GPU before placement.
-struct usage_readings {
-    std::optional<std::size_t> used_bytes{}; ///< the largest reading, so that all ranks agree
-    std::vector<gpu_process> processes{};
-    bool has_free_bytes = false;
-    bool has_bound_rank = false;
-    std::size_t job_bytes = 0; ///< the job's own part of what `free_bytes` lacks
-
-    void add(const rank_record& record, const device_info& entry, bool read_with_context) {
-        used_bytes = std::max(used_bytes, entry.used_bytes);
-        processes.insert(processes.end(), entry.processes.begin(), entry.processes.end());
-        has_bound_rank |= is_among(entry.ordinal, record.bound);
-        if (record.measured || !entry.free_bytes || entry.limit_bytes > 0) return;
-        has_free_bytes = true;
-        job_bytes += entry.held_bytes + (read_with_context ? assumed_context_bytes : 0);
-    }
-};
-
-/// Separates the job's own processes from the others. Several ranks may have listed one process.
-inline void attribute_usage(physical_device& device, usage_readings& readings) {
-    std::vector<gpu_process>& listed = readings.processes;
-    std::sort(listed.begin(), listed.end(), [](const gpu_process& left, const gpu_process& right) {
-        return std::tie(left.pid, right.own, right.bytes, right.name) <
-               std::tie(right.pid, left.own, left.bytes, left.name);
-    });
-    for (std::size_t index = 0; index < listed.size(); ++index) {
-        const gpu_process& next = listed[index];
-        device.has_own_process |= next.own;
-        if (next.own) {
-            device.own_bytes = std::min(device.own_bytes + next.bytes, device.total_bytes);
-        } else if (index == 0 || listed[index - 1].pid != next.pid) {
-            device.other_processes.push_back(next);
-        }
-    }
-    std::stable_sort(device.other_processes.begin(), device.other_processes.end(),
-                     [](const gpu_process& left, const gpu_process& right) { return left.bytes > right.bytes; });
-    device.usage_was_read = readings.used_bytes.has_value();
-    if (readings.used_bytes) {
-        device.others_bytes = minus_or_zero(*readings.used_bytes, device.own_bytes);
-    } else if (readings.has_free_bytes && !readings.has_bound_rank) { // a bound rank may have allocated on its own
-        device.others_bytes = minus_or_zero(device.total_bytes, device.free_bytes + readings.job_bytes);
-    }
-}
-
-inline void merge_usage(node_plan& plan) {
-    std::vector<usage_readings> readings(plan.hardware.devices.size());
-    // Ranks that exchange nothing cannot agree on a reading, and would take each other for other processes.
-    const bool agreed = plan.records.size() == 1 || !plan.records.front().estimated;
-    for (std::size_t rank = 0; agreed && rank < plan.records.size(); ++rank) {
-        const rank_record& record = plan.records[rank];
-        // Release 1.0.0 read only the GPUs that the rank had a context on.
-        const bool with_context = std::any_of(record.devices.begin(), record.devices.end(),
-                                              [](const device_info& entry) { return !entry.free_bytes; });
-        for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
-            readings[plan.hardware.of_entry[rank][entry]].add(record, record.devices[entry], with_context);
-    }
-    for (std::size_t device = 0; device < readings.size(); ++device)
-        attribute_usage(plan.hardware.devices[device], readings[device]);
-}
-
-/// Sets each GPU's `usable`, what others hold on it, and why it is unfit.
-inline void assess_devices(node_plan& plan) {
-    std::vector<physical_device>& devices = plan.hardware.devices;
-    for (std::size_t rank = 0; rank < plan.records.size(); ++rank)
-        for (std::size_t entry = 0; entry < plan.records[rank].devices.size(); ++entry) {
-            physical_device& device = devices[plan.hardware.of_entry[rank][entry]];
-            device.usable |=
-                !device.prohibited && is_granted(plan.records[rank], plan.records[rank].devices[entry].ordinal);
-        }
-    merge_usage(plan);
-    // Under `exec --enforce` the GPUs are chosen already, and each reports the budget as its size.
-    if (plan.node_options().any_gpu || plan.records.front().enforced) return;
-
-    std::size_t largest_discrete = 0;
-    for (const physical_device& device : devices)
-        if (device.usable && !plan.is_integrated(device))
-            largest_discrete = std::max(largest_discrete, device.total_bytes);
-    bool some_free = false;
-    for (physical_device& device : devices) {
-        if (device.exclusive && !device.other_processes.empty() && !device.has_own_process) {
-            device.unfit = unfitness::taken;
-        } else if (plan.is_integrated(device)) {
-            if (largest_discrete > 0) device.unfit = unfitness::integrated;
-        } else if (is_display_card(plan.first_entry(device), largest_discrete)) {
-            device.unfit = unfitness::display_card;
-        } else {
-            some_free |= device.usable && device.others_bytes && 2 * *device.others_bytes <= device.total_bytes;
-        }
-    }
-    for (physical_device& device : devices)
-        if (some_free && device.unfit == unfitness::none &&
-            4 * device.others_bytes.value_or(0) > 3 * device.total_bytes)
-            device.unfit = unfitness::full;
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/placement/fitness.hpp */
-
-// The memory that the ranks' contexts take, for plans that no running job has measured.
-namespace AFFINITY_NAMESPACE::detail {
-
-enum class contexts {
-    measured, ///< a running job: the driver says whether they fit
-    checked,  ///< a snapshot: where its free memory does not include them, they must fit
-    assumed   ///< a what-if: they must fit, and are taken off free memory
-};
-
-/// Adds an error where the contexts alone would fill a GPU.
-inline void account_for_contexts(node_plan& plan, contexts rule) {
-    constexpr std::size_t smallest_context = 64 * mib;
-    if (rule == contexts::measured) return;
-    for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
-        rank_record& record = plan.records[rank];
-        for (const grant& given : plan.ranks[rank].grants) {
-            physical_device& device = plan.hardware.devices[given.device];
-            const auto sharers = static_cast<std::size_t>(given.sharers);
-            const std::size_t needed = sharers * assumed_context_bytes;
-            const bool may_exist = record.measured || device.limited || device.uncertain || sharers == 1 ||
-                                   device.total_bytes >= device.free_bytes + sharers * smallest_context;
-            if (rule == contexts::checked && may_exist) continue;
-            if (needed >= device.total_bytes) {
-                const std::size_t fitting = device.total_bytes / 2 / assumed_context_bytes;
-                plan.note(
-                    record.rank, "contexts_do_not_fit", severity::error,
-                    fmt::format("{} on one GPU would need about {} for contexts alone, and it has {}.",
-                                counted(sharers, "rank"), format_bytes(needed), format_bytes(device.total_bytes)),
-                    fitting == 0
-                        ? "Use a larger GPU."
-                        : fmt::format("Start fewer ranks on each GPU: {} would leave half of it for data.", fitting));
-            } else if (rule == contexts::assumed) {
-                device.free_bytes = std::min(device.free_bytes, device.total_bytes - needed);
-                record.devices[given.entry].free_bytes = device.free_bytes;
-                record.measured = true;
-            }
-        }
-    }
-}
-
-[[nodiscard]] inline finding assumed_contexts_note() {
-    return {.code = "context_assumed",
-            .message = fmt::format("nothing was measured: each rank's context is taken to cost {}.",
-                                   format_bytes(assumed_context_bytes)),
-            .fix = "Run `affinity show` in the real job for measured figures."};
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/placement/contexts.hpp */
-
 #ifndef AFFINITY_DETAIL_CORE_PLACEMENT_PLACE_HPP
 #define AFFINITY_DETAIL_CORE_PLACEMENT_PLACE_HPP
 
@@ -4780,7 +4120,7 @@ private:
 
 /// Assigns ranks to devices as a minimum-cost flow: rank -> device -> sink. The costs are scaled so that the sum of
 /// the devices' penalties comes first, the sum of squared loads second, and the sum of distances third.
-class assignment {
+class device_flow {
 public:
     struct candidate {
         std::size_t device;
@@ -4796,7 +4136,7 @@ public:
         int penalty;          ///< for each rank on it
     };
 
-    assignment(std::span<const request> requests, std::vector<device_cost> devices, work_limit& work)
+    device_flow(std::span<const request> requests, std::vector<device_cost> devices, work_limit& work)
         : devices_{std::move(devices)}, work_{work}, sink_{devices_.size()}, movable_edges_(sink_), fixed_loads_(sink_),
           edge_of_goal_(sink_), vertices_(sink_ + 1 + requests.size()) {
         std::size_t edge_count = 0;
@@ -5032,6 +4372,667 @@ private:
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/placement/device_flow.hpp */
 
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_FITNESS_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_FITNESS_HPP
+
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_NODE_PLAN_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_NODE_PLAN_HPP
+
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_DISTANCE_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_DISTANCE_HPP
+
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_RECORD_FIELDS_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_RECORD_FIELDS_HPP
+
+#ifndef AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
+#define AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
+
+namespace AFFINITY_NAMESPACE {
+
+namespace detail {
+
+/// A UUID by value: without prefix, dashes or letter case. Empty for the placeholders of devices that have none.
+[[nodiscard]] inline std::string canonical_uuid(std::string_view text) {
+    std::string digits = lower_case(trimmed(text));
+    if (digits.starts_with("gpu-") || digits.starts_with("mig-")) digits.erase(0, 4);
+    std::erase(digits, '-');
+    // AMD's placeholder is "XX" and then zeros, as text or as its bytes in hex.
+    const std::size_t marker = digits.starts_with("xx") ? 2 : digits.starts_with("5858") ? 4 : 0;
+    if (digits.find_first_not_of('0', marker) == std::string::npos) digits.clear();
+    return digits;
+}
+
+/// A PCI address as sysfs spells it. Text of another shape is only lower-cased.
+[[nodiscard]] inline std::string canonical_pci(std::string_view text) {
+    std::string address = lower_case(trimmed(text));
+    if (address.size() == 12 && address[4] == ':' && address[7] == ':' && address[10] == '.') return address;
+    std::array<unsigned, 4> fields{};
+    const auto colons = std::count(address.begin(), address.end(), ':');
+    if (colons < 1 || colons > 2) return address;
+    const char* next = address.data();
+    const char* const end = next + address.size();
+    for (std::size_t field = colons == 1 ? 1 : 0; field < fields.size(); ++field) {
+        const auto read = std::from_chars(next, end, fields.at(field), 16);
+        if (read.ec != std::errc{}) return address;
+        if (read.ptr == end) return formatted("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
+        next = read.ptr + 1;
+    }
+    return address;
+}
+
+/// Enough of a device's identity to find it in `nvidia-smi` or `rocm-smi`.
+[[nodiscard]] inline std::string identity_text(const device_info& device) {
+    std::string text = printable(canonical_pci(device.pci), 20);
+    if (!canonical_uuid(device.uuid).empty()) {
+        const std::string_view uuid = trimmed(device.uuid);
+        append_item(text, " ", printable(uuid.substr(0, uuid.find('-', 4)), 24));
+    }
+    if (device.partition.value_or(0) != 0) append_item(text, " ", formatted("part {}", *device.partition));
+    return text.empty() ? "unknown" : text;
+}
+
+} // namespace detail
+
+} // namespace AFFINITY_NAMESPACE
+#endif /* affinity/core/text/device_identity.hpp */
+
+#include <type_traits>
+
+namespace AFFINITY_NAMESPACE {
+
+namespace detail {
+
+template <class T, class Record>
+concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
+
+// The fields of each record by their snapshot keys: the one list behind the wire format and the JSON.
+
+template <maybe_const<memory_limit> Limit, class Visit>
+void for_each_field(Limit& limit, Visit&& visit) {
+    visit("scope", limit.scope);
+    visit("available_bytes", limit.available_bytes);
+}
+
+template <maybe_const<gpu_process> Process, class Visit>
+void for_each_field(Process& process, Visit&& visit) {
+    visit("pid", process.pid);
+    visit("name", process.name);
+    visit("bytes", process.bytes);
+    visit("own", process.own);
+}
+
+template <maybe_const<device_info> Device, class Visit>
+void for_each_field(Device& device, Visit&& visit) {
+    visit("ordinal", device.ordinal);
+    visit("uuid", device.uuid);
+    visit("pci", device.pci);
+    visit("partition", device.partition);
+    visit("name", device.name);
+    visit("total_bytes", device.total_bytes);
+    visit("free_bytes", device.free_bytes);
+    visit("held_bytes", device.held_bytes);
+    visit("numa", device.numa);
+    visit("compute_mode", device.mode);
+    visit("integrated", device.integrated);
+    visit("mps", device.mps);
+    visit("socket", device.socket);
+    visit("cpus", device.cpus);
+    visit("used_bytes", device.used_bytes);
+    visit("processes", device.processes);
+    visit("limit_bytes", device.limit_bytes);
+}
+
+template <maybe_const<rank_record> Record, class Visit>
+void for_each_field(Record& record, Visit&& visit) {
+    visit("rank", record.rank);
+    visit("hostname", record.hostname);
+    visit("boot_id", record.boot_id);
+    visit("numa", record.numa);
+    visit("wants", record.wishes.devices);
+    visit("options", record.wishes);
+    visit("bound", record.bound);
+    visit("memory_limits", record.memory_limits);
+    visit("backend", record.backend);
+    visit("launcher", record.launcher);
+    visit("masks", record.masks);
+    visit("fault", record.fault);
+    visit("partial", record.partial);
+    visit("estimated", record.estimated);
+    visit("measured", record.measured);
+    visit("cpus", record.cpus);
+    visit("sockets", record.sockets);
+    visit("nics", record.nics);
+    visit("granted", record.granted);
+    visit("shards", record.shards);
+    visit("visibility_known", record.visibility_known);
+    visit("enforced", record.enforced);
+    visit("devices", record.devices);
+}
+
+inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "exclusive", "prohibited"};
+
+/// The kernel's boot id identifies a node: containers change host names, and two machines may share one.
+[[nodiscard]] inline std::string node_key(const rank_record& record) {
+    const std::string_view boot_id = trimmed(record.boot_id);
+    return boot_id.empty() ? "host " + lower_case(trimmed(record.hostname)) : "boot " + lower_case(boot_id);
+}
+
+/// The position of `ordinal` in the rank's list of devices.
+[[nodiscard]] inline std::optional<std::size_t> entry_of(const rank_record& record, int ordinal) {
+    for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
+        if (record.devices[entry].ordinal == ordinal) return entry;
+    return std::nullopt;
+}
+
+} // namespace detail
+} // namespace AFFINITY_NAMESPACE
+#endif /* affinity/core/placement/record_fields.hpp */
+
+#ifndef AFFINITY_DETAIL_CORE_TEXT_CPU_LIST_HPP
+#define AFFINITY_DETAIL_CORE_TEXT_CPU_LIST_HPP
+
+// Sets of CPUs in the kernel's list format, such as "0-3,8".
+namespace AFFINITY_NAMESPACE::detail {
+
+inline constexpr int most_cpus = 16384;
+
+struct cpu_range {
+    int first, last;
+};
+
+/// Empty for text of another shape, ranges that do not ascend, or numbers past `most_cpus`.
+[[nodiscard]] inline std::vector<cpu_range> parse_cpu_ranges(std::string_view text) {
+    std::vector<cpu_range> ranges;
+    if (text.empty()) return ranges;
+    for (const std::string_view range : split(text, ',')) {
+        const auto dash = range.find('-');
+        const auto first = parse_number<int>(range.substr(0, dash));
+        const auto last = dash == std::string_view::npos ? first : parse_number<int>(range.substr(dash + 1));
+        if (!first || !last || *last < *first || *last >= most_cpus) return {};
+        if (!ranges.empty() && *first <= ranges.back().last) return {};
+        ranges.push_back({*first, *last});
+    }
+    return ranges;
+}
+
+/// The CPUs of `parse_cpu_ranges`, ascending.
+[[nodiscard]] inline std::vector<int> parse_cpu_list(std::string_view text) {
+    std::vector<int> cpus;
+    for (const cpu_range range : parse_cpu_ranges(text))
+        for (int cpu = range.first; cpu <= range.last; ++cpu) cpus.push_back(cpu);
+    return cpus;
+}
+
+/// `cpus` must ascend.
+[[nodiscard]] inline std::string cpu_list_text(std::span<const int> cpus) { return number_ranges(cpus, SIZE_MAX); }
+
+[[nodiscard]] inline bool overlap(std::span<const cpu_range> left, std::span<const cpu_range> right) {
+    while (!left.empty() && !right.empty()) {
+        if (left.front().last < right.front().first) {
+            left = left.subspan(1);
+        } else if (right.front().last < left.front().first) {
+            right = right.subspan(1);
+        } else {
+            return true;
+        }
+    }
+    return false;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/text/cpu_list.hpp */
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The nearest thing that a rank's CPUs and a GPU have in common. What is unknown is `remote`, and so counts as equal.
+enum class gpu_distance { own_cpus, numa_node, socket, remote };
+
+[[nodiscard]] inline bool is_among(std::optional<int> number, std::span<const int> numbers) {
+    return number && std::find(numbers.begin(), numbers.end(), *number) != numbers.end();
+}
+
+[[nodiscard]] inline gpu_distance distance_between(const rank_record& rank, const device_info& device) {
+    if (!rank.cpus.empty() && overlap(parse_cpu_ranges(rank.cpus), parse_cpu_ranges(device.cpus)))
+        return gpu_distance::own_cpus;
+    if (is_among(device.numa, rank.numa)) return gpu_distance::numa_node;
+    return is_among(device.socket, rank.sockets) ? gpu_distance::socket : gpu_distance::remote;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/placement/distance.hpp */
+
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_FINDING_TEXT_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_FINDING_TEXT_HPP
+
+// The text of the public types.
+namespace AFFINITY_NAMESPACE {
+
+namespace detail {
+
+[[nodiscard]] constexpr std::string_view severity_name(severity level) {
+    return level == severity::error ? "error" : level == severity::warning ? "warning" : "note";
+}
+
+/// "far_device (ranks 0-7 on 2 nodes)".
+[[nodiscard]] inline std::string finding_heading(const finding& found) {
+    std::string where;
+    if (!found.ranks.empty()) where = (found.ranks.size() == 1 ? "rank " : "ranks ") + number_ranges(found.ranks);
+    if (found.nodes > 1) append_item(where, " ", "on " + counted(found.nodes, "node"));
+    return where.empty() ? found.code : found.code + " (" + where + ")";
+}
+
+/// What follows the severity in a finding's text.
+[[nodiscard]] inline std::string finding_body(const finding& found) {
+    return formatted("{}: {}\n  fix: {}", finding_heading(found), found.message, found.fix);
+}
+
+AFFINITY_CORE fmt::format_context::iterator format_text(const fmt::formatter<fmt::string_view>& specification,
+                                                        fmt::string_view text, fmt::format_context& context) {
+    return specification.format(text, context);
+}
+
+} // namespace detail
+
+AFFINITY_CORE std::string to_string(const device_info& device) {
+    return detail::formatted("GPU {} ({}{}{}, {})", device.ordinal, detail::printable(device.name),
+                             device.name.empty() ? "" : ", ", detail::identity_text(device),
+                             detail::format_bytes(device.total_bytes));
+}
+
+AFFINITY_CORE std::string to_string(const finding& found) {
+    return detail::formatted("{} {}", detail::severity_name(found.level), detail::finding_body(found));
+}
+
+} // namespace AFFINITY_NAMESPACE
+#endif /* affinity/core/placement/finding_text.hpp */
+
+#ifndef AFFINITY_DETAIL_CORE_PLACEMENT_IDENTITY_HPP
+#define AFFINITY_DETAIL_CORE_PLACEMENT_IDENTITY_HPP
+
+#include <map>
+#include <tuple>
+#include <utility>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// Why placement passes over a GPU, from the mildest reason to the worst.
+enum class unfitness { none, full, display_card, integrated, taken };
+
+/// One real device of a node, merged from every rank's entry for it.
+struct physical_device {
+    std::size_t first_rank = 0;  ///< the local rank that lists it first...
+    std::size_t first_entry = 0; ///< ...and where in its list
+    /// The device whose memory it counts against: itself, unless it cannot be told apart from another across ranks.
+    std::size_t memory = 0;
+    std::size_t total_bytes = SIZE_MAX;
+    std::size_t free_bytes = SIZE_MAX;
+    bool exclusive = false;
+    bool prohibited = false;
+    bool integrated = false;
+    bool uncertain = false;
+    bool limited = false; ///< some rank's process has a limit on it
+
+    // Set by `assess_devices`.
+    bool usable = false; ///< not prohibited, and within the scheduler's grant
+    unfitness unfit = unfitness::none;
+    bool usage_was_read = false; ///< `others_bytes` is from NVML or sysfs, and not inferred from free memory
+    bool has_own_process = false;
+    std::size_t own_bytes = 0;                  ///< what the node's ranks held before start-up
+    std::optional<std::size_t> others_bytes{};  ///< what all other processes held
+    std::vector<gpu_process> other_processes{}; ///< largest first
+
+    [[nodiscard]] bool is_fit() const { return usable && unfit == unfitness::none; }
+};
+
+struct node_devices {
+    std::vector<physical_device> devices{};
+    std::vector<std::vector<std::size_t>> of_entry{}; ///< by local rank, then by position in its list
+};
+
+struct device_key {
+    std::string uuid, pci;
+    int partition;
+
+    friend bool operator<(const device_key& a, const device_key& b) { // nvcc 12.0 cannot default <=> over strings
+        return std::tie(a.uuid, a.pci, a.partition) < std::tie(b.uuid, b.pci, b.partition);
+    }
+    friend bool operator==(const device_key&, const device_key&) = default;
+};
+
+/// The entries of all ranks that have one key.
+struct key_group {
+    std::vector<std::size_t> devices{}; ///< by position among a rank's entries
+    std::vector<std::size_t> ranks{};   ///< ascending
+    std::size_t entries = 0;
+    std::size_t entries_of_latest_rank = 0;
+};
+
+/// One rank may lack a UUID or PCI address that another knows. Where just one full key fits, they are one device.
+inline void complete_keys(std::vector<device_key>& keys) {
+    std::map<device_key, std::size_t> fits; // a partial key, to the one full key that fits it
+    const auto is_partial = [](const device_key& key) { return key.uuid.empty() != key.pci.empty(); };
+    if (std::none_of(keys.begin(), keys.end(), is_partial)) return;
+    for (std::size_t index = 0; index < keys.size(); ++index) {
+        const device_key& full = keys[index];
+        if (full.uuid.empty() || full.pci.empty()) continue;
+        for (const device_key& part :
+             {device_key{full.uuid, "", full.partition}, device_key{"", full.pci, full.partition}}) {
+            std::size_t& fit = fits.try_emplace(part, index).first->second;
+            if (fit != SIZE_MAX && keys[fit] != full) fit = SIZE_MAX;
+        }
+    }
+    for (device_key& key : keys)
+        if (const auto fit = fits.find(key); fit != fits.end() && fit->second != SIZE_MAX) key = keys[fit->second];
+}
+
+/// What the entry says is free on the whole GPU.
+[[nodiscard]] inline std::size_t free_on_device(const rank_record& record, const device_info& entry) {
+    if (!entry.free_bytes || entry.limit_bytes > 0) return entry.total_bytes;
+    std::size_t bytes = *entry.free_bytes;
+    // On an integrated GPU, CUDA counts the kernel's page cache as taken.
+    if (entry.integrated && (record.backend == "CUDA" || entry.name.starts_with("NVIDIA")))
+        for (const memory_limit& limit : record.memory_limits)
+            if (limit.scope == "host") bytes = std::max(bytes, std::min(limit.available_bytes, entry.total_bytes));
+    return bytes;
+}
+
+inline void merge_entry(physical_device& device, const rank_record& record, const device_info& entry) {
+    device.total_bytes = std::min(device.total_bytes, entry.total_bytes);
+    device.free_bytes = std::min(device.free_bytes, free_on_device(record, entry));
+    device.limited |= entry.limit_bytes > 0;
+    device.exclusive |= entry.mode == compute_mode::exclusive && !entry.mps;
+    device.prohibited |= entry.mode == compute_mode::prohibited;
+    device.integrated |= entry.integrated;
+}
+
+/// The keys of a node's entries, each parsed once however many ranks repeat it.
+struct parsed_keys {
+    std::vector<device_key> keys{};
+    std::vector<std::size_t> of_entry{}; ///< for all ranks' entries in a row
+};
+
+[[nodiscard]] inline parsed_keys keys_of(std::span<const rank_record> node) {
+    parsed_keys parsed;
+    name_index positions;
+    for (const rank_record& record : node)
+        for (const device_info& entry : record.devices) {
+            const int partition = entry.partition.value_or(0);
+            parsed.of_entry.push_back(
+                positions.number_of(entry.pci + '\n' + entry.uuid + '\n' + std::to_string(partition)));
+            if (parsed.keys.size() < positions.size())
+                parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
+        }
+    complete_keys(parsed.keys);
+    return parsed;
+}
+
+/// Keys that differ only in what one of them does not know may be one device, unless some rank lists both.
+/// They are budgeted as one GPU, so that the budgets are too small rather than too large.
+inline void join_indistinct(const std::map<device_key, key_group>& by_key, std::vector<physical_device>& devices) {
+    const auto known = [](const device_key& key) { return (key.uuid.empty() ? 0 : 2) + (key.pci.empty() ? 0 : 1); };
+    const auto fit = [](const std::string& left, const std::string& right) {
+        return left.empty() || right.empty() || left == right;
+    };
+    const auto root = [&](std::size_t device) {
+        while (devices[device].memory != device)
+            device = devices[device].memory = devices[devices[device].memory].memory;
+        return device;
+    };
+    int most_known = 0;
+    for (const auto& next : by_key) most_known = std::max(most_known, known(next.first));
+    for (const auto& [partial, some] : by_key) {
+        if (known(partial) == most_known) continue;
+        for (const auto& [key, others] : by_key) {
+            if (known(key) <= known(partial) || key.partition != partial.partition || !fit(key.uuid, partial.uuid) ||
+                !fit(key.pci, partial.pci) ||
+                std::find_first_of(some.ranks.begin(), some.ranks.end(), others.ranks.begin(), others.ranks.end()) !=
+                    some.ranks.end())
+                continue;
+            for (const key_group* side : {&some, &others}) {
+                for (const std::size_t device : side->devices) {
+                    devices[device].uncertain = true;
+                    devices[root(device)].memory = root(some.devices.front());
+                }
+            }
+        }
+    }
+    for (std::size_t device = 0; device < devices.size(); ++device) devices[device].memory = root(device);
+}
+
+/// Works out which entries of a node's ranks are the same device. `node` is in rank order, each list in ordinal order.
+[[nodiscard]] inline node_devices identify(std::span<const rank_record> node) {
+    parsed_keys parsed = keys_of(node);
+    std::map<device_key, key_group> by_key;
+    std::vector<key_group*> of_key;
+    of_key.reserve(parsed.keys.size());
+    for (device_key& key : parsed.keys) of_key.push_back(&by_key[std::move(key)]);
+
+    node_devices result;
+    result.devices.reserve(by_key.size());
+    result.of_entry.resize(node.size());
+    auto key = parsed.of_entry.begin();
+    for (std::size_t rank = 0; rank < node.size(); ++rank) {
+        std::vector<std::size_t>& of_entry = result.of_entry[rank];
+        of_entry.reserve(node[rank].devices.size());
+        for (const device_info& entry : node[rank].devices) {
+            key_group& alike = *of_key[*key++];
+            if (alike.ranks.empty() || alike.ranks.back() != rank) {
+                alike.entries_of_latest_rank = 0;
+                alike.ranks.push_back(rank);
+            }
+            ++alike.entries;
+            // Two entries of one rank are always two devices.
+            const std::size_t position = alike.entries_of_latest_rank++;
+            if (position == alike.devices.size()) {
+                alike.devices.push_back(result.devices.size());
+                result.devices.push_back({rank, of_entry.size(), result.devices.size()});
+            }
+            of_entry.push_back(alike.devices[position]);
+            merge_entry(result.devices[of_entry.back()], node[rank], entry);
+        }
+    }
+    for (const auto& [identity, alike] : by_key) {
+        const bool anonymous = identity.uuid.empty() && identity.pci.empty();
+        const bool equally_many = alike.entries == alike.ranks.size() * alike.devices.size();
+        for (const std::size_t device : alike.devices) {
+            result.devices[device].uncertain = alike.devices.size() > 1 || (anonymous && alike.ranks.size() > 1);
+            if (!equally_many) result.devices[device].memory = alike.devices.front();
+        }
+    }
+    join_indistinct(by_key, result.devices);
+    return result;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/placement/identity.hpp */
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// One device given to one rank.
+struct assignment {
+    std::size_t entry = 0;  ///< in the rank's list
+    std::size_t device = 0; ///< in the node's list
+    int ordinal = 0;
+    int sharers = 0;
+    std::size_t share_bytes = 0;
+    std::size_t budget_bytes = 0;
+};
+
+struct rank_plan {
+    std::vector<assignment> assignments{}; ///< in ordinal order
+    std::vector<std::size_t> thread_map{}; ///< thread t uses the assignment that entry t, wrapping round, names
+};
+
+/// The plan of one node, with the records that it came from. `ranks` and `records` are indexed by local rank.
+struct node_plan {
+    std::vector<rank_record> records{};
+    node_devices hardware{};
+    std::vector<rank_plan> ranks{};
+    std::vector<finding> findings{};
+
+    /// The options that hold for the whole node: those of its first rank that wants a device.
+    [[nodiscard]] const options& node_options() const {
+        for (const rank_record& record : records)
+            if (record.wishes.devices > 0) return record.wishes;
+        return records.front().wishes;
+    }
+    [[nodiscard]] const device_info& entry(std::size_t local_rank, const assignment& given) const {
+        return records[local_rank].devices[given.entry];
+    }
+    [[nodiscard]] const physical_device& device(const assignment& given) const {
+        return hardware.devices[given.device];
+    }
+    [[nodiscard]] const device_info& first_entry(const physical_device& device) const {
+        return records[device.first_rank].devices[device.first_entry];
+    }
+    [[nodiscard]] bool is_integrated(const physical_device& device) const {
+        return node_options().integrated.value_or(device.integrated);
+    }
+    [[nodiscard]] bool is_integrated(const assignment& given) const { return is_integrated(device(given)); }
+    [[nodiscard]] const finding* first_error() const {
+        for (const finding& found : findings)
+            if (found.level == severity::error) return &found;
+        return nullptr;
+    }
+
+    /// Adds a finding, or adds `rank` to an equal one.
+    void note(int rank, std::string_view code, severity level, std::string_view message, std::string_view fix) {
+        for (finding& found : findings) {
+            if (found.code != code || found.message != message || found.fix != fix) continue;
+            if (found.ranks.back() != rank) found.ranks.push_back(rank);
+            return;
+        }
+        findings.push_back({std::string{code}, level, {rank}, std::string{message}, std::string{fix}});
+    }
+};
+
+/// Whether the rank's options or `exec` already keep it from taking all that is free.
+[[nodiscard]] inline bool has_own_memory_limit(const rank_record& record) {
+    return record.enforced || !to_string(record.wishes.quota).empty() || !to_string(record.wishes.cap).empty() ||
+           record.wishes.fraction.value_or(1) < 1;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/placement/node_plan.hpp */
+
+// Works out what others hold on each GPU of a node, and which GPUs to pass over.
+namespace AFFINITY_NAMESPACE::detail {
+
+/// What one rank's context is taken to cost where free memory was not read with all contexts alive.
+inline constexpr std::size_t assumed_context_bytes = 600 * mib;
+
+[[nodiscard]] inline bool is_mig_slice(const device_info& device) {
+    return device.uuid.starts_with("MIG-") || device.name.find(" MIG ") != std::string::npos;
+}
+
+/// A whole GPU of at most 8 GiB, with at most 30% of the memory of the node's largest. The runtimes do not say what a
+/// card is for, and a little over a quarter allows for the memory that the driver reserves.
+[[nodiscard]] inline bool is_display_card(const device_info& device, std::size_t largest_discrete_bytes) {
+    return device.total_bytes <= std::min(8 * gib, largest_discrete_bytes / 10 * 3) && !is_mig_slice(device) &&
+           !device.partition;
+}
+
+/// Whether the scheduler lets the rank use its GPU `ordinal`.
+[[nodiscard]] inline bool is_granted(const rank_record& record, int ordinal) {
+    return record.granted.empty() || is_among(ordinal, record.granted);
+}
+
+/// What all of a node's ranks read of one GPU before placement.
+struct usage_readings {
+    std::optional<std::size_t> used_bytes{}; ///< the largest reading, so that all ranks agree
+    std::vector<gpu_process> processes{};
+    bool has_free_bytes = false;
+    bool has_bound_rank = false;
+    std::size_t job_bytes = 0; ///< the job's own part of what `free_bytes` lacks
+
+    void add(const rank_record& record, const device_info& entry, bool read_with_context) {
+        used_bytes = std::max(used_bytes, entry.used_bytes);
+        processes.insert(processes.end(), entry.processes.begin(), entry.processes.end());
+        has_bound_rank |= is_among(entry.ordinal, record.bound);
+        if (record.measured || !entry.free_bytes || entry.limit_bytes > 0) return;
+        has_free_bytes = true;
+        job_bytes += entry.held_bytes + (read_with_context ? assumed_context_bytes : 0);
+    }
+};
+
+/// Separates the job's own processes from the others. Several ranks may have listed one process.
+inline void attribute_usage(physical_device& device, usage_readings& readings) {
+    std::vector<gpu_process>& listed = readings.processes;
+    sort_by(listed, [](const gpu_process& each) {
+        return std::tuple{each.pid, !each.own, ~each.bytes, each.name.empty()};
+    });
+    for (std::size_t index = 0; index < listed.size(); ++index) {
+        const gpu_process& next = listed[index];
+        device.has_own_process |= next.own;
+        if (next.own) {
+            device.own_bytes = std::min(device.own_bytes + next.bytes, device.total_bytes);
+        } else if (index == 0 || listed[index - 1].pid != next.pid) {
+            device.other_processes.push_back(next);
+        }
+    }
+    sort_by(device.other_processes, [](const gpu_process& each) { return ~each.bytes; });
+    device.usage_was_read = readings.used_bytes.has_value();
+    if (readings.used_bytes) {
+        device.others_bytes = minus_or_zero(*readings.used_bytes, device.own_bytes);
+    } else if (readings.has_free_bytes && !readings.has_bound_rank) { // a bound rank may have allocated on its own
+        device.others_bytes = minus_or_zero(device.total_bytes, device.free_bytes + readings.job_bytes);
+    }
+}
+
+inline void merge_usage(node_plan& plan) {
+    std::vector<usage_readings> readings(plan.hardware.devices.size());
+    // Ranks that exchange nothing cannot agree on a reading, and would take each other for other processes.
+    const bool agreed = plan.records.size() == 1 || !plan.records.front().estimated;
+    for (std::size_t rank = 0; agreed && rank < plan.records.size(); ++rank) {
+        const rank_record& record = plan.records[rank];
+        // Release 1.0.0 read only the GPUs that the rank had a context on.
+        const bool with_context = std::any_of(record.devices.begin(), record.devices.end(),
+                                              [](const device_info& entry) { return !entry.free_bytes; });
+        for (std::size_t entry = 0; entry < record.devices.size(); ++entry)
+            readings[plan.hardware.of_entry[rank][entry]].add(record, record.devices[entry], with_context);
+    }
+    for (std::size_t device = 0; device < readings.size(); ++device)
+        attribute_usage(plan.hardware.devices[device], readings[device]);
+}
+
+/// Sets each GPU's `usable`, what others hold on it, and why it is unfit.
+inline void assess_devices(node_plan& plan) {
+    std::vector<physical_device>& devices = plan.hardware.devices;
+    for (std::size_t rank = 0; rank < plan.records.size(); ++rank)
+        for (std::size_t entry = 0; entry < plan.records[rank].devices.size(); ++entry) {
+            physical_device& device = devices[plan.hardware.of_entry[rank][entry]];
+            device.usable |=
+                !device.prohibited && is_granted(plan.records[rank], plan.records[rank].devices[entry].ordinal);
+        }
+    merge_usage(plan);
+    // Under `exec --enforce` the GPUs are chosen already, and each reports the budget as its size.
+    if (plan.node_options().any_gpu || plan.records.front().enforced) return;
+
+    std::size_t largest_discrete = 0;
+    for (const physical_device& device : devices)
+        if (device.usable && !plan.is_integrated(device))
+            largest_discrete = std::max(largest_discrete, device.total_bytes);
+    bool some_free = false;
+    for (physical_device& device : devices) {
+        if (device.exclusive && !device.other_processes.empty() && !device.has_own_process) {
+            device.unfit = unfitness::taken;
+        } else if (plan.is_integrated(device)) {
+            if (largest_discrete > 0) device.unfit = unfitness::integrated;
+        } else if (is_display_card(plan.first_entry(device), largest_discrete)) {
+            device.unfit = unfitness::display_card;
+        } else {
+            some_free |= device.usable && device.others_bytes && 2 * *device.others_bytes <= device.total_bytes;
+        }
+    }
+    for (physical_device& device : devices)
+        if (some_free && device.unfit == unfitness::none &&
+            4 * device.others_bytes.value_or(0) > 3 * device.total_bytes)
+            device.unfit = unfitness::full;
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/placement/fitness.hpp */
+
 #include <utility>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -5053,9 +5054,9 @@ inline void require_same_options(node_plan& plan) {
         for (const rank_record& record : plan.records) {
             if (record.wishes.devices == 0 || entry.get(record.wishes) == agreed) continue;
             return plan.note(record.rank, "options_differ", severity::error,
-                             fmt::format("option {} is {} here, but {} on another rank of the node.", entry.name,
-                                         in_quotes(entry.get(record.wishes)), in_quotes(agreed)),
-                             fmt::format("Set it, or {}, alike on all ranks.", variable_name(entry)));
+                             formatted("option {} is {} here, but {} on another rank of the node.", entry.name,
+                                       in_quotes(entry.get(record.wishes)), in_quotes(agreed)),
+                             formatted("Set it, or {}, alike on all ranks.", variable_name(entry)));
         }
     }
 }
@@ -5070,21 +5071,21 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
 }
 
 /// How many devices a rank gets when each fit one is split evenly among the ranks that could use it.
-[[nodiscard]] inline std::size_t spread_count(const node_plan& plan, const assignment::request& request,
-                                              const options& wishes, std::span<const std::size_t> ranks_seeing) {
+[[nodiscard]] inline std::size_t spread_count(const node_plan& plan, const device_flow::request& request,
+                                              const options& settings, std::span<const std::size_t> ranks_seeing) {
     double part = 1e-9; // so that three thirds make one
-    for (const assignment::candidate& next : request.candidates)
+    for (const device_flow::candidate& next : request.candidates)
         if (plan.hardware.devices[next.device].is_fit()) part += 1.0 / static_cast<double>(ranks_seeing[next.device]);
     const auto count = static_cast<std::size_t>(part);
-    return wishes.threads > 0 ? std::min(count, static_cast<std::size_t>(wishes.threads)) : count;
+    return settings.threads > 0 ? std::min(count, static_cast<std::size_t>(settings.threads)) : count;
 }
 
 /// What one rank may have and how many it wants. `entries` receives each candidate's place in the rank's list.
-[[nodiscard]] inline assignment::request request_of(node_plan& plan, std::size_t rank,
-                                                    std::span<const std::size_t> ranks_seeing,
-                                                    std::vector<std::size_t>& entries) {
+[[nodiscard]] inline device_flow::request request_of(node_plan& plan, std::size_t rank,
+                                                     std::span<const std::size_t> ranks_seeing,
+                                                     std::vector<std::size_t>& entries) {
     const rank_record& record = plan.records[rank];
-    assignment::request request;
+    device_flow::request request;
     if (record.wishes.devices == 0) return request;
     const std::vector<int> fixed = record.bound.empty() ? ordinals_by_thread(record) : record.bound;
     request.candidates.reserve(record.devices.size());
@@ -5101,9 +5102,9 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
         const auto entry = entry_of(record, ordinal);
         if (entry && std::find(entries.begin(), entries.end(), *entry) != entries.end()) continue;
         note_no_device(plan, record,
-                       entry ? fmt::format("GPU {} was chosen explicitly, but is in Prohibited mode", ordinal)
-                             : fmt::format("GPU {} was chosen explicitly, but the rank sees {}", ordinal,
-                                           counted(record.devices.size(), "GPU")),
+                       entry ? formatted("GPU {} was chosen explicitly, but is in Prohibited mode", ordinal)
+                             : formatted("GPU {} was chosen explicitly, but the rank sees {}", ordinal,
+                                         counted(record.devices.size(), "GPU")),
                        "Ordinals count within each rank's own visible list, and the groups of --gpu run across the "
                        "job, not the node. Correct --gpu (AFFINITY_GPU), or leave it empty.");
         break;
@@ -5113,40 +5114,40 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
         request.wants = std::max(request.wants, spread_count(plan, request, record.wishes, ranks_seeing));
     if (fixed.empty() && !record.granted.empty() && request.wants > record.granted.size()) {
         note_no_device(plan, record,
-                       fmt::format("the rank wants {} but the scheduler gave the job {} on this node",
-                                   counted(request.wants, "GPU"), record.granted.size()),
+                       formatted("the rank wants {} but the scheduler gave the job {} on this node",
+                                 counted(request.wants, "GPU"), record.granted.size()),
                        "Ask the scheduler for more GPUs, or lower the option devices.");
     } else if (request.wants > entries.size()) {
         const auto prohibited =
             std::count_if(plan.hardware.of_entry[rank].begin(), plan.hardware.of_entry[rank].end(),
                           [&](std::size_t device) { return plan.hardware.devices[device].prohibited; });
         note_no_device(plan, record,
-                       fmt::format("the rank wants {} but sees {}{}", counted(request.wants, "GPU"),
-                                   counted(entries.size(), "usable GPU"),
-                                   prohibited > 0 ? fmt::format(" and {} in Prohibited mode", prohibited) : ""),
+                       formatted("the rank wants {} but sees {}{}", counted(request.wants, "GPU"),
+                                 counted(entries.size(), "usable GPU"),
+                                 prohibited > 0 ? formatted(" and {} in Prohibited mode", prohibited) : ""),
                        "Ask for enough GPUs (Slurm: --gpus-per-node or --gpus-per-task) and check the visibility "
                        "variables, or lower the option devices; 0 is for ranks that need none.");
     }
     return request;
 }
 
-inline void note_conflict(node_plan& plan, std::span<const assignment::request> requests,
+inline void note_conflict(node_plan& plan, std::span<const device_flow::request> requests,
                           std::size_t first_infeasible) {
     std::size_t wanted = 0;
     std::vector<bool> seen(plan.hardware.devices.size());
-    for (const assignment::request& request : requests) {
+    for (const device_flow::request& request : requests) {
         wanted += request.wants;
-        for (const assignment::candidate& next : request.candidates) seen[next.device] = true;
+        for (const device_flow::candidate& next : request.candidates) seen[next.device] = true;
     }
     const auto usable = static_cast<std::size_t>(std::count(seen.begin(), seen.end(), true));
-    const std::string problem = wanted > usable ? fmt::format("the node's ranks need {} between them and can use {}",
-                                                              counted(wanted, "GPU"), usable)
+    const std::string problem = wanted > usable ? formatted("the node's ranks need {} between them and can use {}",
+                                                            counted(wanted, "GPU"), usable)
                                                 : "every GPU that this rank can use is needed by another rank";
     const bool chosen = !ordinals_by_thread(plan.records[first_infeasible]).empty();
     const std::size_t fitting = usable / requests[first_infeasible].wants;
     const std::string fix = chosen ? "Give each rank GPUs of its own in --gpu (AFFINITY_GPU), or leave it empty"
-                            : wanted > usable ? fmt::format("Start at most {} per node (Slurm: --ntasks-per-node={})",
-                                                            counted(fitting, "GPU rank"), fitting)
+                            : wanted > usable ? formatted("Start at most {} per node (Slurm: --ntasks-per-node={})",
+                                                          counted(fitting, "GPU rank"), fitting)
                                               : "Let every rank see all GPUs (Slurm: --gpu-bind=none)";
     const int rank = plan.records[first_infeasible].rank;
     if (plan.node_options().sharing) {
@@ -5159,13 +5160,14 @@ inline void note_conflict(node_plan& plan, std::span<const assignment::request> 
 }
 
 /// Under an explicit choice threads follow its entries; otherwise they take the rank's devices in turn.
-[[nodiscard]] inline std::vector<std::size_t> map_threads(const rank_record& record, std::span<const grant> grants) {
+[[nodiscard]] inline std::vector<std::size_t> map_threads(const rank_record& record,
+                                                          std::span<const assignment> assignments) {
     std::vector<std::size_t> map;
     for (const int ordinal : ordinals_by_thread(record))
-        for (std::size_t index = 0; index < grants.size(); ++index)
-            if (grants[index].ordinal == ordinal) map.push_back(index);
+        for (std::size_t index = 0; index < assignments.size(); ++index)
+            if (assignments[index].ordinal == ordinal) map.push_back(index);
     if (map.empty())
-        for (std::size_t index = 0; index < grants.size(); ++index) map.push_back(index);
+        for (std::size_t index = 0; index < assignments.size(); ++index) map.push_back(index);
     return map;
 }
 
@@ -5173,17 +5175,17 @@ inline void count_sharers(node_plan& plan) {
     std::vector<int> sharers(plan.hardware.devices.size());
     std::vector<const rank_plan*> latest(sharers.size());
     for (const rank_plan& rank : plan.ranks)
-        for (const grant& given : rank.grants)
+        for (const assignment& given : rank.assignments)
             if (const std::size_t memory = plan.device(given).memory; std::exchange(latest[memory], &rank) != &rank)
                 ++sharers[memory];
     for (rank_plan& rank : plan.ranks)
-        for (grant& given : rank.grants) given.sharers = sharers[plan.device(given).memory];
+        for (assignment& given : rank.assignments) given.sharers = sharers[plan.device(given).memory];
 }
 
 /// Devices that cannot be told apart may be shared although each has one rank.
 inline void require_no_sharing(node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        for (const grant& given : plan.ranks[rank].grants)
+        for (const assignment& given : plan.ranks[rank].assignments)
             if (given.sharers > 1)
                 plan.note(plan.records[rank].rank, "sharing_forbidden", severity::error,
                           "the ranks' GPUs cannot be told apart, so they may be shared, and the option sharing is off.",
@@ -5193,7 +5195,8 @@ inline void require_no_sharing(node_plan& plan) {
 
 /// Gives each rank devices from its own visible set: fit ones first, then balanced, nearest, and lowest ordinals.
 /// Every rank computes the same result from the same records, which are in rank order, each with its devices in
-/// ordinal order and only its own group of an explicit choice. An impossible request leaves an error and no grants.
+/// ordinal order and only its own group of an explicit choice. An impossible request leaves an error and no
+/// assignments.
 [[nodiscard]] inline node_plan place(std::vector<rank_record> node, work_limit& work) {
     node_plan plan{.records = std::move(node)};
     plan.hardware = identify(plan.records);
@@ -5205,32 +5208,32 @@ inline void require_no_sharing(node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.records.size(); ++rank)
         if (plan.records[rank].wishes.devices > 0)
             for (const std::size_t device : plan.hardware.of_entry[rank]) ++ranks_seeing[device];
-    std::vector<assignment::request> requests;
+    std::vector<device_flow::request> requests;
     requests.reserve(plan.records.size());
     std::vector<std::vector<std::size_t>> entries(plan.records.size());
     for (std::size_t rank = 0; rank < plan.records.size(); ++rank)
         requests.push_back(request_of(plan, rank, ranks_seeing, entries[rank]));
     if (plan.first_error() != nullptr) return plan;
 
-    std::vector<assignment::device_cost> costs;
+    std::vector<device_flow::device_cost> costs;
     costs.reserve(ranks_seeing.size());
     for (const physical_device& device : plan.hardware.devices)
         costs.push_back(
             {device.exclusive || !plan.node_options().sharing ? 1 : SIZE_MAX, static_cast<int>(device.unfit)});
-    const assignment solved{requests, std::move(costs), work};
+    const device_flow solved{requests, std::move(costs), work};
     if (const auto first_infeasible = solved.first_infeasible()) {
         note_conflict(plan, requests, *first_infeasible);
         return plan;
     }
     for (std::size_t rank = 0; rank < plan.records.size(); ++rank) {
-        std::vector<grant>& grants = plan.ranks[rank].grants;
+        std::vector<assignment>& assignments = plan.ranks[rank].assignments;
         for (std::size_t position = 0; position < entries[rank].size(); ++position) {
             const std::size_t entry = entries[rank][position];
             if (solved.chosen(rank, position))
-                grants.push_back(
+                assignments.push_back(
                     {entry, plan.hardware.of_entry[rank][entry], plan.records[rank].devices[entry].ordinal});
         }
-        plan.ranks[rank].thread_map = map_threads(plan.records[rank], grants);
+        plan.ranks[rank].thread_map = map_threads(plan.records[rank], assignments);
     }
     count_sharers(plan);
     if (!plan.node_options().sharing) require_no_sharing(plan);
@@ -5306,7 +5309,7 @@ struct node_usage {
 [[nodiscard]] inline node_usage usage_of(const node_plan& plan) {
     node_usage usage{std::vector<bool>(plan.hardware.devices.size())};
     for (const rank_plan& rank : plan.ranks)
-        for (const grant& given : rank.grants) usage.used[given.device] = true;
+        for (const assignment& given : rank.assignments) usage.used[given.device] = true;
     for (std::size_t device = 0; device < usage.used.size(); ++device) {
         if (usage.used[device]) ++usage.used_count;
         usage.only_mig_slices = usage.only_mig_slices && is_mig_slice(plan.first_entry(plan.hardware.devices[device]));
@@ -5332,14 +5335,14 @@ struct node_usage {
     return plan.records[rank].devices.size() == plan.hardware.devices.size();
 }
 
-inline void diagnose_idle_device(node_plan& plan, std::size_t rank, const grant& given, const node_usage& usage) {
+inline void diagnose_idle_device(node_plan& plan, std::size_t rank, const assignment& given, const node_usage& usage) {
     if (given.sharers < 2 || !usage.some_idle) return;
     const rank_record& record = plan.records[rank];
     plan.note(record.rank, "idle_device", severity::warning, "ranks share a GPU while another on their node is unused.",
               is_explicit(record) ? explicit_choice_fix(record) : show_all_gpus);
 }
 
-inline void diagnose_identity(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_identity(node_plan& plan, std::size_t rank, const assignment& given) {
     if (!plan.device(given).uncertain) return;
     const bool masked = !plan.records[rank].masks.empty() || !sees_all_gpus(plan, rank);
     plan.note(plan.records[rank].rank, "identity_uncertain", severity::warning,
@@ -5349,7 +5352,7 @@ inline void diagnose_identity(node_plan& plan, std::size_t rank, const grant& gi
                        "each GPU a UUID.");
 }
 
-inline void diagnose_sharing(node_plan& plan, std::size_t rank, const grant& given, const node_usage& usage) {
+inline void diagnose_sharing(node_plan& plan, std::size_t rank, const assignment& given, const node_usage& usage) {
     if (given.sharers < 2) return;
     const bool gpus_suffice = usage.some_idle || !unlisted_mig_slices(plan.records[rank]).empty();
     plan.note(plan.records[rank].rank, "shared_device", severity::note,
@@ -5404,11 +5407,11 @@ inline void diagnose_record(node_plan& plan, const rank_record& record) {
     std::string label = printable(entry.name, 40);
     if (!entry.pci.empty()) append_item(label, ", ", printable(canonical_pci(entry.pci), 20));
     append_item(label, ", ", format_bytes(device.total_bytes));
-    return fmt::format("{} ({})", kind, label);
+    return formatted("{} ({})", kind, label);
 }
 
 /// Warns where a rank is on a GPU that is unfit or outside the grant. A full one is `low_free_memory`.
-inline void diagnose_choice(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_choice(node_plan& plan, std::size_t rank, const assignment& given) {
     const rank_record& record = plan.records[rank];
     const physical_device& device = plan.device(given);
     if (!is_granted(record, given.ordinal))
@@ -5439,7 +5442,7 @@ inline void diagnose_passed_over(node_plan& plan, const node_usage& usage) {
         messages[index] = unfit_text(plan, devices[index]) + " was passed over.";
     }
     for (std::size_t rank = 0; !messages.empty() && rank < plan.ranks.size(); ++rank) {
-        if (plan.ranks[rank].grants.empty() || is_explicit(plan.records[rank])) continue;
+        if (plan.ranks[rank].assignments.empty() || is_explicit(plan.records[rank])) continue;
         for (const std::size_t device : plan.hardware.of_entry[rank])
             if (!messages[device].empty())
                 plan.note(plan.records[rank].rank, "device_passed_over", severity::note, messages[device],
@@ -5447,7 +5450,7 @@ inline void diagnose_passed_over(node_plan& plan, const node_usage& usage) {
     }
 }
 
-inline void diagnose_time_slicing(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_time_slicing(node_plan& plan, std::size_t rank, const assignment& given) {
     const rank_record& record = plan.records[rank];
     const device_info& entry = plan.entry(rank, given);
     if (given.sharers <= most_time_sliced_ranks || entry.mps) return;
@@ -5462,11 +5465,11 @@ inline void diagnose_mig_slices(node_plan& plan, std::size_t rank) {
     const rank_record& record = plan.records[rank];
     const std::size_t unlisted = unlisted_mig_slices(record).size();
     if (unlisted == 0) return;
-    const bool shares = plan.ranks[rank].grants.front().sharers > 1;
+    const bool shares = plan.ranks[rank].assignments.front().sharers > 1;
     plan.note(record.rank, "mig_slices_unlisted", shares ? severity::warning : severity::note,
-              fmt::format("CUDA_VISIBLE_DEVICES names {} MIG slices, but the driver lists {} to a process{}.",
-                          unlisted + record.devices.size(), record.devices.size(),
-                          shares ? ", so ranks share a slice" : ""),
+              formatted("CUDA_VISIBLE_DEVICES names {} MIG slices, but the driver lists {} to a process{}.",
+                        unlisted + record.devices.size(), record.devices.size(),
+                        shares ? ", so ranks share a slice" : ""),
               "Start one rank for each slice, through `affinity exec`, which gives each rank a slice of its own.");
 }
 
@@ -5483,7 +5486,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 [[nodiscard]] inline bool has_far_device(const node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        for (const grant& given : plan.ranks[rank].grants)
+        for (const assignment& given : plan.ranks[rank].assignments)
             if (is_far(plan.records[rank], plan.entry(rank, given))) return true;
     return false;
 }
@@ -5509,7 +5512,7 @@ namespace AFFINITY_NAMESPACE::detail {
     constexpr std::size_t largest_trial = 1024; // ranks times GPUs
     bool some_hidden = false;
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        some_hidden |= !plan.ranks[rank].grants.empty() && !sees_all_gpus(plan, rank);
+        some_hidden |= !plan.ranks[rank].assignments.empty() && !sees_all_gpus(plan, rank);
     if (some_hidden && plan.ranks.size() * plan.hardware.devices.size() <= largest_trial) {
         work_limit work;
         const node_plan trial = place(with_all_gpus_visible(plan), work);
@@ -5519,7 +5522,7 @@ namespace AFFINITY_NAMESPACE::detail {
            "the launcher's own binding off. The job must have CPUs there.";
 }
 
-inline void diagnose_far_device(node_plan& plan, std::size_t rank, const grant& given, std::string_view fix) {
+inline void diagnose_far_device(node_plan& plan, std::size_t rank, const assignment& given, std::string_view fix) {
     if (is_far(plan.records[rank], plan.entry(rank, given)))
         plan.note(plan.records[rank].rank, "far_device", severity::warning,
                   "the rank's GPU is on another NUMA node than its CPUs.", fix);
@@ -5533,21 +5536,21 @@ inline void diagnose_far_device(node_plan& plan, std::size_t rank, const grant& 
         return nodes; // only ranks on several NUMA nodes need the list
     for (const physical_device& device : plan.hardware.devices)
         if (const std::optional<int> numa = plan.first_entry(device).numa) nodes.push_back(*numa);
-    std::sort(nodes.begin(), nodes.end());
+    sort_by(nodes);
     nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
     return nodes;
 }
 
 inline void diagnose_unbound_rank(node_plan& plan, std::size_t rank, std::span<const int> gpu_numa_nodes) {
     const rank_record& record = plan.records[rank];
-    const std::vector<grant>& grants = plan.ranks[rank].grants;
+    const std::vector<assignment>& assignments = plan.ranks[rank].assignments;
     int spanned = 0;
     bool beyond_own_gpus = false;
     for (const int numa : record.numa) {
         if (!std::binary_search(gpu_numa_nodes.begin(), gpu_numa_nodes.end(), numa)) continue;
         ++spanned;
-        beyond_own_gpus |= std::none_of(grants.begin(), grants.end(),
-                                        [&](const grant& given) { return plan.entry(rank, given).numa == numa; });
+        beyond_own_gpus |= std::none_of(assignments.begin(), assignments.end(),
+                                        [&](const assignment& given) { return plan.entry(rank, given).numa == numa; });
     }
     if (spanned > 1 && beyond_own_gpus)
         plan.note(
@@ -5575,12 +5578,13 @@ inline constexpr std::size_t budget_unit = 2 * mib;
     return std::min(share / 4, std::max(gib, share / 20));
 }
 
-[[nodiscard]] inline std::optional<std::size_t> quota_of(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline std::optional<std::size_t> quota_of(const node_plan& plan, std::size_t rank,
+                                                         const assignment& given) {
     return bytes_of(plan.records[rank].wishes.quota, plan.device(given).total_bytes);
 }
 
 /// The most that the rank may have, by its quota and by a limit on its process. `SIZE_MAX` if it has neither.
-[[nodiscard]] inline std::size_t limit_of(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline std::size_t limit_of(const node_plan& plan, std::size_t rank, const assignment& given) {
     const device_info& entry = plan.entry(rank, given);
     const std::size_t quota = plan.records[rank].enforced ? SIZE_MAX : quota_of(plan, rank, given).value_or(SIZE_MAX);
     if (entry.limit_bytes == 0) return quota;
@@ -5588,13 +5592,13 @@ inline constexpr std::size_t budget_unit = 2 * mib;
 }
 
 /// The host needs part of an integrated GPU's memory. It keeps half, unless the user has said how much the GPU gets.
-[[nodiscard]] inline bool defaults_to_half(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline bool defaults_to_half(const node_plan& plan, std::size_t rank, const assignment& given) {
     return plan.is_integrated(given) && !plan.node_options().fraction && !quota_of(plan, rank, given);
 }
 
 /// One of the ranks that divide a GPU's or the host's memory.
 struct sharer {
-    grant* given;
+    assignment* given;
     double weight;
     std::size_t held_bytes; ///< what it already has, which no longer counts as free
     std::size_t limit_bytes;
@@ -5643,7 +5647,7 @@ inline void divide_memory(std::span<sharer> sharers, std::size_t free_bytes) {
     }
 }
 
-/// Sets each grant's `share_bytes` to its part of every memory that it uses, whatever its limit.
+/// Sets each assignment's `share_bytes` to its part of every memory that it uses, whatever its limit.
 inline void assign_shares(node_plan& plan) {
     struct memory {
         std::size_t free_bytes = SIZE_MAX;
@@ -5651,7 +5655,7 @@ inline void assign_shares(node_plan& plan) {
         std::vector<sharer> sharers{};
     };
     std::vector<memory> memories(plan.hardware.devices.size()); // the GPUs', then the host's and its cgroups'
-    std::map<std::string, std::size_t> of_scope;
+    name_index scopes;
     for (const physical_device& device : plan.hardware.devices) {
         memory& gpu = memories[device.memory];
         gpu.free_bytes = std::min(gpu.free_bytes, device.free_bytes);
@@ -5662,7 +5666,7 @@ inline void assign_shares(node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
         const std::vector<double>& weights = record.wishes.weights;
-        for (grant& given : plan.ranks[rank].grants) {
+        for (assignment& given : plan.ranks[rank].assignments) {
             const device_info& entry = plan.entry(rank, given);
             given.share_bytes = SIZE_MAX;
             if (record.enforced && entry.limit_bytes > 0) continue; // `exec` has divided already
@@ -5673,7 +5677,7 @@ inline void assign_shares(node_plan& plan) {
             gpu.unheld_bytes = minus_or_zero(gpu.unheld_bytes, own.held_bytes);
             if (!plan.is_integrated(given)) continue;
             for (const memory_limit& limit : record.memory_limits) {
-                const std::size_t index = of_scope.try_emplace(limit.scope, memories.size()).first->second;
+                const std::size_t index = plan.hardware.devices.size() + scopes.number_of(limit.scope);
                 if (index == memories.size()) memories.emplace_back();
                 memories[index].free_bytes = std::min(memories[index].free_bytes, limit.available_bytes);
                 memories[index].sharers.push_back(own);
@@ -5683,7 +5687,7 @@ inline void assign_shares(node_plan& plan) {
     for (memory& next : memories) divide_memory(next.sharers, std::min(next.free_bytes, next.unheld_bytes));
 }
 
-/// How many of a rank's threads use its grant `index`. With no thread count, each entry of the map stands for one.
+/// How many of a rank's threads use its assignment `index`. With no thread count, each entry of the map stands for one.
 [[nodiscard]] inline std::size_t threads_on(const rank_plan& rank, std::size_t index, int threads) {
     const std::size_t period = rank.thread_map.size();
     const std::size_t count = threads > 0 ? static_cast<std::size_t>(threads) : period;
@@ -5702,15 +5706,15 @@ inline void assign_shares(node_plan& plan) {
     return std::min(bytes, bytes_of(settings.cap, share).value_or(SIZE_MAX));
 }
 
-/// Sets each grant's share and budget.
+/// Sets each assignment's share and budget.
 inline void budget(node_plan& plan) {
     assign_shares(plan);
     const options& settings = plan.node_options();
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
-        std::vector<grant>& grants = plan.ranks[rank].grants;
-        for (std::size_t index = 0; index < grants.size(); ++index) {
-            grant& given = grants[index];
+        std::vector<assignment>& assignments = plan.ranks[rank].assignments;
+        for (std::size_t index = 0; index < assignments.size(); ++index) {
+            assignment& given = assignments[index];
             const device_info& entry = plan.entry(rank, given);
             const std::size_t part = given.share_bytes;
             given.share_bytes = std::min(part, limit_of(plan, rank, given));
@@ -5730,8 +5734,8 @@ inline void budget(node_plan& plan) {
                                             quota_of(plan, rank, given).value_or(SIZE_MAX) < 4 * budget_unit))
                 plan.note(
                     record.rank, "no_budget", severity::error,
-                    fmt::format("the options leave a budget of under 2 MiB from a share of {}.",
-                                format_bytes(given.share_bytes)),
+                    formatted("the options leave a budget of under 2 MiB from a share of {}.",
+                              format_bytes(given.share_bytes)),
                     "Lower headroom or headroom_per_thread, or raise cap, fraction or quota. A size with no unit is "
                     "in bytes.");
         }
@@ -5744,7 +5748,7 @@ inline void budget(node_plan& plan) {
 // Findings about the size of the ranks' budgets.
 namespace AFFINITY_NAMESPACE::detail {
 
-inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const assignment& given) {
     if (!plan.is_integrated(given)) return;
     const bool by_default = defaults_to_half(plan, rank, given);
     plan.note(plan.records[rank].rank, "integrated_memory", severity::note,
@@ -5756,7 +5760,7 @@ inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const 
 }
 
 /// Whether the rank has nearly all of its quota. Its own context may take the rest.
-[[nodiscard]] inline bool has_its_quota(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline bool has_its_quota(const node_plan& plan, std::size_t rank, const assignment& given) {
     const std::optional<std::size_t> quota = quota_of(plan, rank, given);
     return quota && given.share_bytes + std::min(*quota / 2, std::max(*quota / 10, assumed_context_bytes)) >= *quota;
 }
@@ -5764,10 +5768,11 @@ inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const 
 inline void diagnose_low_free_memory(node_plan& plan) {
     std::vector<std::size_t> held(plan.hardware.devices.size());
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        for (const grant& given : plan.ranks[rank].grants) held[given.device] += plan.entry(rank, given).held_bytes;
+        for (const assignment& given : plan.ranks[rank].assignments)
+            held[given.device] += plan.entry(rank, given).held_bytes;
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             const physical_device& device = plan.device(given);
             const std::size_t taken =
                 minus_or_zero(device.total_bytes, device.free_bytes + held[given.device] + device.own_bytes);
@@ -5792,31 +5797,31 @@ inline void diagnose_low_free_memory(node_plan& plan) {
 }
 
 /// Findings for a share that is probably not what the user meant.
-inline void diagnose_share(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_share(node_plan& plan, std::size_t rank, const assignment& given) {
     const rank_record& record = plan.records[rank];
     if (record.enforced) return;
     const std::optional<std::size_t> quota = quota_of(plan, rank, given);
     if (quota && !has_its_quota(plan, rank, given))
         plan.note(
             record.rank, "quota_not_met", severity::warning,
-            fmt::format("the rank's quota is {}, but less than that is left for it on its GPU.", format_bytes(*quota)),
+            formatted("the rank's quota is {}, but less than that is left for it on its GPU.", format_bytes(*quota)),
             "Lower the quotas on this GPU until they fit together, and give every job that uses it one.");
     const bool limited = has_own_memory_limit(record) || plan.entry(rank, given).limit_bytes > 0;
     if (record.shards > 0 && !limited)
         plan.note(
             record.rank, "gpu_sharded", severity::warning,
-            fmt::format("Slurm gave the job {} of a GPU that other jobs may use, but the budget counts on all of its "
-                        "free memory.",
-                        counted(static_cast<std::size_t>(record.shards), "shard")),
+            formatted("Slurm gave the job {} of a GPU that other jobs may use, but the budget counts on all of its "
+                      "free memory.",
+                      counted(static_cast<std::size_t>(record.shards), "shard")),
             "Set AFFINITY_QUOTA (--quota) to each rank's part of the GPU, such as 25% for one shard of four.");
     if (record.estimated && !record.visibility_known && given.sharers > 1 && !has_its_quota(plan, rank, given) &&
         plan.entry(rank, given).limit_bytes == 0)
-        plan.note(
-            record.rank, "sharing_unknown", severity::note,
-            fmt::format("the launcher does not say which GPUs the other ranks see, so {} ranks are counted on this "
-                        "one. If the rank has it to itself, that costs it about {}.",
-                        given.sharers, format_bytes(given.share_bytes * static_cast<std::size_t>(given.sharers - 1))),
-            "Call exchange_to_verify() as soon as the program has a communicator, or start with local_group.");
+        plan.note(record.rank, "sharing_unknown", severity::note,
+                  formatted("the launcher does not say which GPUs the other ranks see, so {} ranks are counted on this "
+                            "one. If the rank has it to itself, that costs it about {}.",
+                            given.sharers,
+                            format_bytes(given.share_bytes * static_cast<std::size_t>(given.sharers - 1))),
+                  "Call exchange_to_verify() as soon as the program has a communicator, or start with local_group.");
 }
 
 /// "python3 (pid 4711, 10.0 GiB), pid 815 (512 MiB)", or nothing where no process is known.
@@ -5827,9 +5832,9 @@ inline void diagnose_share(node_plan& plan, std::size_t rank, const grant& given
     for (const gpu_process& next : processes) {
         if (next.pid <= 0) continue;
         if (named++ == most_named) return text + " and more";
-        std::string details = next.name.empty() ? "" : fmt::format("pid {}", next.pid);
+        std::string details = next.name.empty() ? "" : formatted("pid {}", next.pid);
         if (next.bytes > 0) append_item(details, ", ", format_bytes(next.bytes));
-        append_item(text, ", ", next.name.empty() ? fmt::format("pid {}", next.pid) : printable(next.name, 40));
+        append_item(text, ", ", next.name.empty() ? formatted("pid {}", next.pid) : printable(next.name, 40));
         if (!details.empty()) text += " (" + details + ')';
     }
     return text;
@@ -5837,7 +5842,7 @@ inline void diagnose_share(node_plan& plan, std::size_t rank, const grant& given
 
 inline void diagnose_other_processes(node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             const physical_device& device = plan.device(given);
             const std::size_t bytes = device.others_bytes.value_or(0);
             // Free memory alone also lacks the driver's part and the contexts.
@@ -5850,8 +5855,8 @@ inline void diagnose_other_processes(node_plan& plan) {
             const std::string names = process_list_text(device.other_processes);
             plan.note(
                 plan.records[rank].rank, "other_processes", severity::note,
-                fmt::format("other processes hold {} of the rank's GPU{}{}.", format_bytes(bytes),
-                            names.empty() ? "" : ": ", names),
+                formatted("other processes hold {} of the rank's GPU{}{}.", format_bytes(bytes),
+                          names.empty() ? "" : ": ", names),
                 "The budget leaves out what they held at start-up. If they should not be there, end them; if they "
                 "may grow, raise AFFINITY_HEADROOM.");
         }
@@ -5863,7 +5868,8 @@ inline void diagnose_other_processes(node_plan& plan) {
 
 namespace AFFINITY_NAMESPACE::detail {
 
-/// The notes of release 1.0.0. They are listed before later ones, and the verdict can be "good" beside them.
+/// Notes that describe a layout without faulting it. They are listed before the others, and the verdict can be "good"
+/// beside them.
 [[nodiscard]] inline bool is_routine_note(const finding& found) {
     constexpr std::array<std::string_view, 6> codes{"shared_device",     "peer_hidden",   "integrated_memory",
                                                     "sharing_estimated", "partial_group", "context_assumed"};
@@ -5876,12 +5882,11 @@ inline void diagnose(node_plan& plan) {
     const node_usage usage = usage_of(plan);
     const auto for_each_rank = [&](auto diagnose_rank) {
         for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-            if (!plan.ranks[rank].grants.empty()) diagnose_rank(rank);
+            if (!plan.ranks[rank].assignments.empty()) diagnose_rank(rank);
     };
-    // 1.0.0's findings come first, in their old order.
     const std::string_view far_fix = has_far_device(plan) ? far_device_fix(plan) : "";
     for_each_rank([&](std::size_t rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             diagnose_idle_device(plan, rank, given, usage);
             diagnose_far_device(plan, rank, given, far_fix);
             diagnose_identity(plan, rank, given);
@@ -5894,7 +5899,7 @@ inline void diagnose(node_plan& plan) {
     diagnose_low_free_memory(plan);
     const std::vector<int> gpu_numa_nodes = numa_nodes_with_gpus(plan);
     for_each_rank([&](std::size_t rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             diagnose_choice(plan, rank, given);
             diagnose_share(plan, rank, given);
             diagnose_time_slicing(plan, rank, given);
@@ -5924,124 +5929,69 @@ struct job_plan {
     }
 };
 
+/// Changes the plan of a node that is placed, before it is budgeted.
+using plan_editor = void (*)(node_plan&);
+
 /// Places, budgets and diagnoses one node. Each record has only its own group of an explicit choice.
-[[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node, contexts rule, work_limit& work) {
-    const auto by_rank = [](const rank_record& left, const rank_record& right) { return left.rank < right.rank; };
-    const auto by_ordinal = [](const device_info& left, const device_info& right) {
-        return left.ordinal < right.ordinal;
-    };
-    // Records are large and nearly always in order, and sorting would move each of them.
-    if (!std::is_sorted(node.begin(), node.end(), by_rank)) std::sort(node.begin(), node.end(), by_rank);
+[[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node, plan_editor edit = nullptr,
+                                         work_limit* shared_work = nullptr) {
+    sort_by(node, &rank_record::rank);
     for (rank_record& record : node) {
-        if (!std::is_sorted(record.devices.begin(), record.devices.end(), by_ordinal))
-            std::sort(record.devices.begin(), record.devices.end(), by_ordinal);
+        sort_by(record.devices, &device_info::ordinal);
         for (device_info& device : record.devices) device.held_bytes = std::min(device.held_bytes, device.total_bytes);
     }
-    node_plan plan = place(std::move(node), work);
-    account_for_contexts(plan, rule);
+    work_limit own_work;
+    node_plan plan = place(std::move(node), shared_work != nullptr ? *shared_work : own_work);
+    if (edit != nullptr) edit(plan);
     if (plan.first_error() != nullptr) return plan;
     budget(plan);
     diagnose(plan);
     return plan;
 }
 
-[[nodiscard]] inline node_plan plan_node(std::vector<rank_record> node, contexts rule = contexts::measured) {
-    work_limit work;
-    return plan_node(std::move(node), rule, work);
-}
-
-/// The node's plan if each rank that wants one GPU could use every MIG slice that its mask names, as a program that is
-/// started with a mask of one slice can. `size_of(uuid)` gives a slice's memory; where it cannot, the slice is taken to
-/// be like the listed one.
-template <class SizeOf>
-[[nodiscard]] node_plan plan_over_named_slices(node_plan plan, SizeOf size_of) {
-    std::vector<rank_record> node = plan.records;
-    bool added = false;
-    for (rank_record& record : node) {
-        if (record.wishes.devices != 1 || record.wishes.spread) continue;
-        for (const std::string& uuid : unlisted_mig_slices(record)) {
-            const device_info& listed = record.devices.front();
-            const std::optional<std::size_t> bytes = size_of(uuid);
-            record.devices.push_back({.ordinal = record.devices.back().ordinal + 1,
-                                      .uuid = uuid,
-                                      .total_bytes = bytes.value_or(listed.total_bytes),
-                                      .mode = listed.mode});
-            added = true;
-        }
-    }
-    if (!added) return plan;
-    // Free memory was read with all ranks' contexts on the listed slice, so only the earlier reading counts.
-    for (rank_record& record : node)
-        for (device_info& device : record.devices)
-            device.free_bytes = minus_or_zero(device.total_bytes, device.used_bytes.value_or(0));
-    return plan_node(std::move(node), contexts::assumed);
-}
-
 /// Errors first, then warnings, routine notes and the other notes.
 inline void order_findings(std::vector<finding>& findings) {
-    const auto position = [](const finding& found) { return std::pair{found.level, !is_routine_note(found)}; };
-    std::stable_sort(findings.begin(), findings.end(),
-                     [&](const finding& left, const finding& right) { return position(left) < position(right); });
+    sort_by(findings, [](const finding& found) { return std::pair{found.level, !is_routine_note(found)}; });
 }
 
 /// Merges the findings that are the same on several nodes.
 [[nodiscard]] inline job_plan combine(std::vector<node_plan> nodes) {
     job_plan plan{.nodes = std::move(nodes)};
-    std::map<std::tuple<std::string_view, std::string_view, std::string_view>, std::size_t> positions;
+    name_index positions;
     for (const node_plan& node : plan.nodes) {
         for (const finding& found : node.findings) {
-            const auto [known, is_new] =
-                positions.try_emplace({found.code, found.message, found.fix}, plan.findings.size());
-            if (is_new) {
+            const std::size_t position = positions.number_of(found.code + '\n' + found.message + '\n' + found.fix);
+            if (position == plan.findings.size()) {
                 plan.findings.push_back(found);
             } else {
-                finding& merged = plan.findings[known->second];
+                finding& merged = plan.findings[position];
                 merged.ranks.insert(merged.ranks.end(), found.ranks.begin(), found.ranks.end());
                 ++merged.nodes;
             }
         }
     }
-    for (finding& found : plan.findings) std::sort(found.ranks.begin(), found.ranks.end());
+    for (finding& found : plan.findings) sort_by(found.ranks);
     order_findings(plan.findings);
     return plan;
 }
 
 /// The plan that the job of this snapshot would get. Its ranks are distinct and not negative, in any order.
 /// Throws `bad_option` for a layout past the `work_limit`.
-[[nodiscard]] inline job_plan plan_job(snapshot job, contexts rule = contexts::measured) {
-    std::vector<std::pair<int, rank_record*>> in_rank_order;
-    in_rank_order.reserve(job.ranks.size());
-    for (rank_record& record : job.ranks) in_rank_order.emplace_back(record.rank, &record);
-    std::sort(in_rank_order.begin(), in_rank_order.end());
-    std::map<std::string, std::size_t> positions;
-    std::vector<std::vector<rank_record*>> members;
+[[nodiscard]] inline job_plan plan_job(snapshot job, plan_editor edit = nullptr) {
+    sort_by(job.ranks, &rank_record::rank);
+    name_index positions;
+    std::vector<std::vector<rank_record>> members;
     std::size_t gpu_rank = 0;
-    std::size_t position = 0;
-    const rank_record* previous = nullptr;
-    for (const auto& entry : in_rank_order) {
-        rank_record& record = *entry.second;
+    for (rank_record& record : job.ranks) {
         if (record.wishes.devices > 0) record.wishes.gpu = own_gpu_group(record.wishes.gpu, gpu_rank++);
-        if (previous == nullptr || record.boot_id != previous->boot_id || record.hostname != previous->hostname)
-            position = positions.try_emplace(node_key(record), members.size()).first->second;
-        previous = &record;
-        if (position == members.size()) members.emplace_back();
-        members[position].push_back(&record);
+        const std::size_t position = positions.number_of(node_key(record));
+        members.resize(positions.size());
+        members[position].push_back(std::move(record));
     }
     std::vector<node_plan> nodes;
-    nodes.reserve(members.size());
     work_limit work;
-    for (const std::vector<rank_record*>& node : members) {
-        std::vector<rank_record> records;
-        records.reserve(node.size());
-        for (rank_record* record : node) records.push_back(std::move(*record));
-        nodes.push_back(plan_node(std::move(records), rule, work));
-    }
-    job_plan plan = combine(std::move(nodes));
-    if (rule == contexts::assumed) {
-        plan.findings.push_back(assumed_contexts_note());
-        order_findings(plan.findings);
-    }
-    return plan;
+    for (std::vector<rank_record>& records : members) nodes.push_back(plan_node(std::move(records), edit, &work));
+    return combine(std::move(nodes));
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -6095,7 +6045,7 @@ namespace AFFINITY_NAMESPACE::detail {
     };
     std::vector<int> nodes;
     for (const int node : list("online")) {
-        const std::vector<int> there = list(fmt::format("node{}/cpulist", node));
+        const std::vector<int> there = list(formatted("node{}/cpulist", node));
         if (std::find_first_of(there.begin(), there.end(), cpus.begin(), cpus.end()) != there.end())
             nodes.push_back(node);
     }
@@ -6106,7 +6056,7 @@ namespace AFFINITY_NAMESPACE::detail {
 [[nodiscard]] inline std::vector<int> sockets_of(std::vector<int> cpus, const std::string& root = "") {
     std::vector<int> sockets;
     while (!cpus.empty()) {
-        const std::string folder = fmt::format("{}/sys/devices/system/cpu/cpu{}/topology/", root, cpus.front());
+        const std::string folder = formatted("{}/sys/devices/system/cpu/cpu{}/topology/", root, cpus.front());
         const auto socket = parse_number<int>(read_small_file(folder + "physical_package_id").value_or(""));
         const std::vector<int> siblings = parse_cpu_list(read_small_file(folder + "core_siblings_list").value_or(""));
         const auto on_socket = [&](int cpu) { return std::binary_search(siblings.begin(), siblings.end(), cpu); };
@@ -6114,7 +6064,7 @@ namespace AFFINITY_NAMESPACE::detail {
         sockets.push_back(*socket);
         std::erase_if(cpus, on_socket);
     }
-    std::sort(sockets.begin(), sockets.end());
+    sort_by(sockets);
     sockets.erase(std::unique(sockets.begin(), sockets.end()), sockets.end());
     return sockets;
 }
@@ -6124,7 +6074,7 @@ namespace AFFINITY_NAMESPACE::detail {
                                                const std::string& root = "") {
     std::string address = canonical_pci(pci);
     if (address.empty() || address.find_first_not_of("0123456789abcdef:.") != std::string::npos) return "";
-    const auto read = [&] { return read_small_file(fmt::format("{}/sys/bus/pci/devices/{}/{}", root, address, name)); };
+    const auto read = [&] { return read_small_file(formatted("{}/sys/bus/pci/devices/{}/{}", root, address, name)); };
     if (const auto text = read()) return std::string{trimmed(*text)};
     address.back() = '0';
     return std::string{trimmed(read().value_or(""))};
@@ -6138,7 +6088,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// How many PCI devices the driver of this one has, whatever a cgroup hides. 0 where sysfs does not say.
 [[nodiscard]] inline std::size_t count_with_same_driver(std::string_view pci, const std::string& root = "") {
     const std::vector<std::string> names =
-        folder_entries(fmt::format("{}/sys/bus/pci/devices/{}/driver", root, canonical_pci(pci)));
+        folder_entries(formatted("{}/sys/bus/pci/devices/{}/driver", root, canonical_pci(pci)));
     return static_cast<std::size_t>(std::count_if(
         names.begin(), names.end(), [](const std::string& name) { return name.find(':') != std::string::npos; }));
 }
@@ -6202,7 +6152,7 @@ struct process_status {
 }
 
 [[nodiscard]] inline std::optional<process_status> status_of(std::int64_t process, const std::string& root = "") {
-    return parse_process_status(read_small_file(fmt::format("{}/proc/{}/stat", root, process)).value_or(""));
+    return parse_process_status(read_small_file(formatted("{}/proc/{}/stat", root, process)).value_or(""));
 }
 
 [[nodiscard]] inline process_status own_status(const std::string& root = "") {
@@ -6218,12 +6168,12 @@ struct process_status {
 /// For a process that was visible. A failure to look, as at the limit of open files, does not count as an exit.
 [[nodiscard]] inline bool has_exited(const process_id& process) {
     if (const auto status = status_of(process.number)) return status->id != process || status->has_exited;
-    return ::access(fmt::format("/proc/{}", process.number).c_str(), F_OK) != 0 && errno == ENOENT;
+    return ::access(formatted("/proc/{}", process.number).c_str(), F_OK) != 0 && errno == ENOENT;
 }
 
 /// The variables that a process was started with. Empty for another user's.
 [[nodiscard]] inline environment environment_of(std::int64_t process, const std::string& root = "") {
-    const std::string text = read_small_file(fmt::format("{}/proc/{}/environ", root, process)).value_or("");
+    const std::string text = read_small_file(formatted("{}/proc/{}/environ", root, process)).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');
     return {{entries.begin(), entries.end()}};
 }
@@ -6260,7 +6210,7 @@ namespace AFFINITY_NAMESPACE::detail {
     }
     std::vector<std::string> entries;
     for (const std::string_view name : names)
-        if (const auto value = variables.find(name)) entries.push_back(fmt::format("{}={}", name, *value));
+        if (const auto value = variables.find(name)) entries.push_back(formatted("{}={}", name, *value));
     return entries;
 }
 
@@ -6280,11 +6230,11 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// The same text for the ranks of one launch on one node, and for no one else's.
-[[nodiscard]] inline std::string job_key(const launch& found, const environment& variables, const options& wishes) {
-    if (!wishes.meeting_name.empty()) return "name " + wishes.meeting_name;
-    if (found.by != nullptr && found.job_is_unique) return fmt::format("{} {}", found.by->key, found.job);
+[[nodiscard]] inline std::string job_key(const launch& found, const environment& variables, const options& settings) {
+    if (!settings.meeting_name.empty()) return "name " + settings.meeting_name;
+    if (found.by != nullptr && found.job_is_unique) return formatted("{} {}", found.by->key, found.job);
     if (const auto process = launcher_process(rank_entries(found, variables), ::getppid()))
-        return fmt::format("process {} started {} {}", process->number, process->start_time, found.job);
+        return formatted("process {} started {} {}", process->number, process->start_time, found.job);
     throw bad_option{"nothing tells this job from others on the node: the launcher gives no job id, and its process "
                      "cannot be seen from here. Set AFFINITY_MEETING_NAME to a name that only this job's ranks use."};
 }
@@ -6292,7 +6242,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// A file name for `key`. It includes the node, since the folder may be on a shared file system.
 [[nodiscard]] inline std::string job_file_name(std::string_view key) {
     const std::string boot = boot_id();
-    return fmt::format("{:016x}", stable_hash((boot.empty() ? host_name() : boot) + std::string{key}));
+    return formatted("{:016x}", stable_hash((boot.empty() ? host_name() : boot) + std::string{key}));
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -6305,18 +6255,16 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// The devices of a simulated job, and each rank's view of them.
 struct simulated_hardware {
-    simulated_hardware(snapshot job, const simulation& settings)
-        : behaviour{settings}, ranks{std::move(job.ranks)}, of_entry(ranks.size()) {
-        std::stable_sort(ranks.begin(), ranks.end(),
-                         [](const rank_record& left, const rank_record& right) { return left.rank < right.rank; });
-        std::map<std::string, std::vector<std::size_t>> nodes;
+    simulated_hardware(snapshot job, const simulation& given)
+        : behaviour{given}, ranks{std::move(job.ranks)}, of_entry(ranks.size()) {
+        sort_by(ranks, &rank_record::rank);
+        name_index numbers;
+        std::vector<std::vector<std::size_t>> nodes(ranks.size());
         for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-            std::stable_sort(
-                ranks[rank].devices.begin(), ranks[rank].devices.end(),
-                [](const device_info& left, const device_info& right) { return left.ordinal < right.ordinal; });
-            nodes[node_key(ranks[rank])].push_back(rank);
+            sort_by(ranks[rank].devices, &device_info::ordinal);
+            nodes[numbers.number_of(node_key(ranks[rank]))].push_back(rank);
         }
-        for (const auto& [key, members] : nodes) add_node(members);
+        for (std::size_t node = 0; node < numbers.size(); ++node) add_node(nodes[node]);
         share_usage();
     }
 
@@ -6338,17 +6286,17 @@ private:
     }
 
     void share_usage() {
-        options wishes;
+        options settings;
         std::string name;
         try {
             const auto variables = environment::of_process();
-            wishes = meeting_options({}, variables);
-            const launch found = detect_launch(variables, wishes);
+            settings = meeting_options({}, variables);
+            const launch found = detect_launch(variables, settings);
             if (behaviour.shared_by_launch && found.local_size != 1)
-                name = job_file_name(job_key(found, variables, wishes)) + ".simulated";
+                name = job_file_name(job_key(found, variables, settings)) + ".simulated";
         } catch (const bad_option&) { // start-up reports it, on all ranks
         }
-        usage.emplace(devices.size(), wishes.meeting_directory, name);
+        usage.emplace(devices.size(), settings.meeting_directory, name);
     }
 };
 
@@ -6626,7 +6574,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Empty where /proc hides the process, or where `pid` may mean another process here than to the driver.
 [[nodiscard]] inline std::string gpu_process_name(int pid, const std::string& root = "") {
     const auto read = [&](std::string_view name) {
-        return read_small_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
+        return read_small_file(formatted("{}/proc/{}/{}", root, pid, name)).value_or("");
     };
     if (!in_first_pid_namespace(root)) {
         const std::string maps = read("maps");
@@ -6644,9 +6592,7 @@ inline void store_usage(device_info& device, std::size_t used_bytes, std::vector
         next.own = next.pid == ::getpid();
         next.bytes = std::min(next.bytes, device.total_bytes);
     }
-    std::stable_sort(processes.begin(), processes.end(), [](const gpu_process& left, const gpu_process& right) {
-        return std::pair{left.own, left.bytes} > std::pair{right.own, right.bytes};
-    });
+    sort_by(processes, [](const gpu_process& each) { return std::pair{!each.own, ~each.bytes}; });
     processes.resize(std::min(processes.size(), most_kept));
     for (gpu_process& next : processes)
         if (!next.own) next.name = gpu_process_name(next.pid, root);
@@ -6707,7 +6653,7 @@ struct cgroup_folder {
         for (const cgroup_layout& layout : cgroup_layouts) {
             if (std::find(controllers.begin(), controllers.end(), layout.controller) == controllers.end()) continue;
             for (std::string_view path = own == "/" ? "" : own;; path = path.substr(0, path.rfind('/'))) {
-                folders.push_back({&layout, fmt::format("{}{}", layout.mount, path)});
+                folders.push_back({&layout, formatted("{}{}", layout.mount, path)});
                 if (path.empty()) break;
             }
         }
@@ -6724,7 +6670,7 @@ inline void add_cgroup_limit(std::vector<memory_limit>& limits, const cgroup_lay
     const std::size_t used = minus_or_zero(parse_number<std::size_t>(read(layout.usage)).value_or(0),
                                            keyed_number(read("/memory.stat"), layout.reclaimable).value_or(0));
     // The inode names a cgroup even from containers, which each see their own as the root.
-    limits.push_back({fmt::format("cgroup {}", status.st_ino), minus_or_zero(*limit, used)});
+    limits.push_back({formatted("cgroup {}", status.st_ino), minus_or_zero(*limit, used)});
 }
 
 /// What the host has available, and what each limited cgroup above this process has.
@@ -6750,8 +6696,8 @@ namespace AFFINITY_NAMESPACE::detail {
         const std::string properties = read_small_file(nodes + node + "/properties").value_or("");
         const std::size_t location = keyed_number(properties, "location_id ").value_or(0);
         const std::string address =
-            fmt::format("{:04x}:{:02x}:{:02x}.{:x}", keyed_number(properties, "domain ").value_or(0), location >> 8U,
-                        location >> 3U & 0x1FU, location & 7U);
+            formatted("{:04x}:{:02x}:{:02x}.{:x}", keyed_number(properties, "domain ").value_or(0), location >> 8U,
+                      location >> 3U & 0x1FU, location & 7U);
         const auto id = parse_number<std::size_t>(read_small_file(nodes + node + "/gpu_id").value_or(""));
         if (id.value_or(0) != 0 && address == canonical_pci(pci)) return id; // CPUs have id 0
     }
@@ -6771,7 +6717,7 @@ inline void read_amdgpu_usage(device_info& device, const std::string& root = "")
     if (std::find(pids.begin(), pids.end(), std::to_string(::getpid())) == pids.end()) return;
     std::vector<gpu_process> processes;
     for (const std::string& pid : pids) {
-        const std::string text = read_small_file(fmt::format("{}{}/vram_{}", folder, pid, *id)).value_or("");
+        const std::string text = read_small_file(formatted("{}{}/vram_{}", folder, pid, *id)).value_or("");
         if (const std::size_t bytes = parse_number<std::size_t>(text).value_or(0); bytes > 0)
             processes.push_back({.pid = parse_number<int>(pid).value_or(0), .bytes = bytes});
     }
@@ -6941,7 +6887,7 @@ namespace AFFINITY_NAMESPACE::detail {
         cpus.resize(known + static_cast<std::size_t>(openmp_place_size(place)));
         openmp_place(place, cpus.data() + known);
     }
-    std::sort(cpus.begin(), cpus.end());
+    sort_by(cpus);
     cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());
     return cpus;
 }
@@ -7033,6 +6979,8 @@ AFFINITY_CORE const node_reader& this_node() {
     return node;
 }
 
+AFFINITY_CORE void name_node(const node_reader& node, rank_record& record) { node.name(record); }
+
 /// The node that a rank's record describes. The record must outlive this object.
 class recorded_node final : public node_reader {
 public:
@@ -7069,7 +7017,7 @@ private:
 namespace AFFINITY_NAMESPACE::detail {
 
 [[noreturn]] inline void refuse_simulated(std::string_view call, std::string_view cause) {
-    throw backend_error{fmt::format("simulated {} failed: {}.", call, cause)};
+    throw backend_error{formatted("simulated {} failed: {}.", call, cause)};
 }
 
 /// From `allocate`, from `allocate_pinned`, or the program's own and given to `pin`.
@@ -7225,7 +7173,7 @@ private:
 
     [[nodiscard]] std::size_t entry(int ordinal) const {
         if (const auto found = entry_of(record, ordinal)) return *found;
-        refuse_simulated("call", fmt::format("there is no device {}", ordinal));
+        refuse_simulated("call", formatted("there is no device {}", ordinal));
     }
     [[nodiscard]] std::size_t physical(int ordinal) const { return hardware->of_entry[rank_][entry(ordinal)]; }
 
@@ -7260,7 +7208,7 @@ private:
         if (busy || !count_in({hardware->behaviour.context_bytes, simulated_memory::device, ordinal})) {
             --usage(ordinal).contexts;
             refuse_simulated("context creation",
-                             fmt::format("device {} is {}", ordinal, busy ? "busy or unavailable" : "full"));
+                             formatted("device {} is {}", ordinal, busy ? "busy or unavailable" : "full"));
         }
         contexts_[entry(ordinal)].exists = true;
     }
@@ -7390,7 +7338,7 @@ public:
 
     void require_valid(const simulated_capture& capture) const {
         if (!capture.invalidated_by.empty())
-            refuse(fmt::format("the capture was invalidated by a call of {}", capture.invalidated_by));
+            refuse(formatted("the capture was invalidated by a call of {}", capture.invalidated_by));
     }
 
     /// Frees or unregisters memory once its device is idle, as `cudaFree` and `cudaFreeHost` do.
@@ -7805,8 +7753,8 @@ namespace detail {
     rank_record record{.hostname = "simulated-node"};
     for (int ordinal = 0; ordinal < gpus; ++ordinal)
         record.devices.push_back({.ordinal = ordinal,
-                                  .uuid = fmt::format("GPU-5111{:04x}", ordinal),
-                                  .pci = fmt::format("{:04x}:{:x}7:00.0", ordinal / 8, ordinal % 8 + 1),
+                                  .uuid = formatted("GPU-5111{:04x}", ordinal),
+                                  .pci = formatted("{:04x}:{:x}7:00.0", ordinal / 8, ordinal % 8 + 1),
                                   .name = "simulated GPU",
                                   .total_bytes = bytes_each});
     return simulated_machine{snapshot{{record}}}.process(0);
@@ -7819,9 +7767,10 @@ AFFINITY_CORE simulated_machine::simulated_machine(snapshot job, const simulatio
 
 AFFINITY_CORE simulated simulated_machine::process(int rank) const {
     if (rank < 0 || static_cast<std::size_t>(rank) >= hardware_->ranks.size())
-        throw usage_error{fmt::format("the simulated machine has {}, so there is no rank {}. Start fewer ranks, or "
-                                      "describe more.",
-                                      detail::counted(hardware_->ranks.size(), "rank"), rank)};
+        throw usage_error{
+            detail::formatted("the simulated machine has {}, so there is no rank {}. Start fewer ranks, or "
+                              "describe more.",
+                              detail::counted(hardware_->ranks.size(), "rank"), rank)};
     return simulated{std::make_shared<detail::simulated_process>(hardware_, static_cast<std::size_t>(rank))};
 }
 
@@ -7910,6 +7859,7 @@ struct c_options {
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -7923,10 +7873,10 @@ struct failure {
     std::array<char, 1024> text{};
 
     /// Call from a handler.
-    void capture(int rank, std::string_view host) noexcept {
+    void capture(int rank, const char* host) noexcept {
         const auto keep = [&](kind caught, const char* cause) {
             type = caught;
-            fmt::format_to_n(text.data(), text.size() - 1, "rank {} on {}: {}", rank, host, cause);
+            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
         };
         try {
             throw;
@@ -8080,9 +8030,9 @@ namespace AFFINITY_NAMESPACE::detail {
 inline void set_c_option(c_options& parsed, std::string_view word) {
     const std::size_t equals = word.find('=');
     if (equals == 0 || equals == std::string_view::npos)
-        throw bad_option{fmt::format("{} in the options is not a name=value pair. Put no blanks around '=', and quote "
-                                     "a value that has some, as in cap='1.5 GiB'.",
-                                     in_quotes(word))};
+        throw bad_option{formatted("{} in the options is not a name=value pair. Put no blanks around '=', and quote "
+                                   "a value that has some, as in cap='1.5 GiB'.",
+                                   in_quotes(word))};
     std::string name = lower_case(word.substr(0, equals));
     std::replace(name.begin(), name.end(), '-', '_');
     const option_entry* entry = find_option(name);
@@ -8094,10 +8044,10 @@ inline void set_c_option(c_options& parsed, std::string_view word) {
         } else if (name == "simulated_memory") {
             parsed.simulated_bytes = read_simulated_bytes(value);
         } else if (entry == nullptr) {
-            throw bad_option{fmt::format("there is no such option. Did you mean {}?", nearest_c_option(name))};
+            throw bad_option{formatted("there is no such option. Did you mean {}?", nearest_c_option(name))};
         }
     } catch (const bad_option& refused) {
-        throw bad_option{fmt::format("option {}={}: {}", printable(name), in_quotes(value), refused.what())};
+        throw bad_option{formatted("option {}={}: {}", printable(name), in_quotes(value), refused.what())};
     }
     if (entry != nullptr) set_option(parsed.values, *entry, value, "option " + name);
 }
@@ -8136,7 +8086,7 @@ AFFINITY_CORE std::optional<simulated> agree_on_c_options(channel& link, const c
 
 namespace AFFINITY_NAMESPACE {
 
-AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& /*wishes*/) {
+AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& /*settings*/) {
     return {ranks.transport_.get(), {.job_rank = ranks.transport_->rank}};
 }
 
@@ -8240,13 +8190,13 @@ struct server_reply {
         next.local_rank >= next.size)
         return "a process that is not a rank of this release of affinity connected to the meeting." + std::string{fix};
     if (next.size != size)
-        return fmt::format("one rank expects {} local ranks and another {}. Set AFFINITY_LOCAL_SIZE alike on all.{}",
-                           size, next.size, fix);
+        return formatted("one rank expects {} local ranks and another {}. Set AFFINITY_LOCAL_SIZE alike on all.{}",
+                         size, next.size, fix);
     for (const join_request& earlier : present)
         if (next.local_rank != join_request::any_rank && earlier.local_rank == next.local_rank)
-            return fmt::format("two processes both say that they are local rank {}. If a launcher's variable is stale, "
-                               "name the right launcher in AFFINITY_LAUNCHER.{}",
-                               next.local_rank, fix);
+            return formatted("two processes both say that they are local rank {}. If a launcher's variable is stale, "
+                             "name the right launcher in AFFINITY_LAUNCHER.{}",
+                             next.local_rank, fix);
     return "";
 }
 
@@ -8272,12 +8222,12 @@ struct server_reply {
 [[nodiscard]] inline std::string missing_ranks_text(std::span<const join_request> present, double timeout) {
     const std::vector<int> unclaimed = unclaimed_ranks(present);
     const std::size_t missing = static_cast<std::size_t>(present.front().size) - present.size();
-    return fmt::format("local {} {} of {} did not arrive within {} s. All of a node's ranks must make the context, and "
-                       "ranks in separate containers need one AFFINITY_MEETING_DIRECTORY and AFFINITY_MEETING_NAME. If "
-                       "they are slow, raise AFFINITY_TIMEOUT; if this process is meant to work alone, pass "
-                       "affinity::single_process{{}} or set AFFINITY_LAUNCHER=none.",
-                       missing == 1 ? "rank" : "ranks", number_ranges(std::span{unclaimed}.last(missing)),
-                       present.front().size, timeout);
+    return formatted("local {} {} of {} did not arrive within {} s. All of a node's ranks must make the context, and "
+                     "ranks in separate containers need one AFFINITY_MEETING_DIRECTORY and AFFINITY_MEETING_NAME. If "
+                     "they are slow, raise AFFINITY_TIMEOUT; if this process is meant to work alone, pass "
+                     "affinity::single_process{{}} or set AFFINITY_LAUNCHER=none.",
+                     missing == 1 ? "rank" : "ranks", number_ranges(std::span{unclaimed}.last(missing)),
+                     present.front().size, timeout);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -8361,7 +8311,7 @@ class socket_name {
 public:
     socket_name(const descriptor& directory, std::string_view name) {
         address_.sun_family = AF_UNIX;
-        fmt::format_to_n(address_.sun_path, sizeof address_.sun_path - 1, "/proc/self/fd/{}/{}", directory.get(), name);
+        formatted("/proc/self/fd/{}/{}", directory.get(), name).copy(address_.sun_path, sizeof address_.sun_path - 1);
     }
 
     [[nodiscard]] descriptor listen() const {
@@ -8508,9 +8458,9 @@ private:
         constexpr timespec pause{0, 1000000}; // the server is not listening yet, has just finished, or has died
         ::nanosleep(&pause, nullptr);
     } while (monotonic_seconds() < deadline + client_grace_seconds);
-    throw group_error{fmt::format("the first rank to reach the node's meeting did not answer within {} s. Look for a "
-                                  "stopped process of this job, or pass affinity::single_process{{}} to work alone.",
-                                  own.timeout)};
+    throw group_error{formatted("the first rank to reach the node's meeting did not answer within {} s. Look for a "
+                                "stopped process of this job, or pass affinity::single_process{{}} to work alone.",
+                                own.timeout)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -8551,10 +8501,10 @@ private:
 
     [[nodiscard]] std::string failure_text(int peer, delivery how) const {
         if (how == delivery::timed_out)
-            return fmt::format("local rank {} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.",
-                               peer, timeout_);
-        return fmt::format("local rank {} left in the middle of a collective call. See its own output for the cause.",
-                           peer);
+            return formatted("local rank {} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.",
+                             peer, timeout_);
+        return formatted("local rank {} left in the middle of a collective call. See its own output for the cause.",
+                         peer);
     }
 
     void gather_as_client(std::span<const std::byte> mine, std::span<std::byte> all, double deadline) const {
@@ -8583,8 +8533,8 @@ private:
             if (result == delivery::done && length != mine.size())
                 meeting_server::fail_all(
                     own_.peers,
-                    fmt::format("local rank {} is in another call. Make collective calls in one order on all ranks.",
-                                peer));
+                    formatted("local rank {} is in another call. Make collective calls in one order on all ranks.",
+                              peer));
             if (result == delivery::done) result = transfer(client, piece, deadline);
             if (result != delivery::done) meeting_server::fail_all(own_.peers, failure_text(peer, result));
         }
@@ -8740,7 +8690,7 @@ struct torchrun_agent {
         if (agent.settings != mine->settings) continue;
         if (agent.group_rank < mine->group_rank) before += agent.workers;
         all += agent.workers;
-        processes += fmt::format("/{}.{}", agent.process.number, agent.process.start_time);
+        processes += formatted("/{}.{}", agent.process.number, agent.process.start_time);
     }
     if (all == mine->workers || all > most_local_ranks) return found;
     found.local_rank = before + found.local_rank.value_or(0);
@@ -8772,9 +8722,9 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// `detect_launch`, and the check for an interactive Slurm shell. It never waits.
-[[nodiscard]] inline launch launch_of_process(const environment& variables, const options& wishes) {
-    launch found = detect_launch(variables, wishes);
-    if (!found.is_by("slurm") || wishes.local_size || !typed_into_slurm_shell(variables)) return found;
+[[nodiscard]] inline launch launch_of_process(const environment& variables, const options& settings) {
+    launch found = detect_launch(variables, settings);
+    if (!found.is_by("slurm") || settings.local_size || !typed_into_slurm_shell(variables)) return found;
     found.local_size = 1;
     found.world_size.reset();
     found.source = "Slurm, alone in the shell of srun --pty";
@@ -8790,12 +8740,12 @@ namespace AFFINITY_NAMESPACE::detail {
         const auto number = parse_number<int>(split(trimmed(output), '\n').back()); // after any warnings
         if (number && *number >= least && *number <= most) return *number;
         throw bad_option{
-            fmt::format("Flux exports no count of this node's ranks, and `flux job taskmap {} {}` gave {}. "
-                        "Put the flux command on PATH, set AFFINITY_LOCAL_SIZE, or pass an MPI communicator.",
-                        question, printable(job), in_quotes(trimmed(output)))};
+            formatted("Flux exports no count of this node's ranks, and `flux job taskmap {} {}` gave {}. "
+                      "Put the flux command on PATH, set AFFINITY_LOCAL_SIZE, or pass an MPI communicator.",
+                      question, printable(job), in_quotes(trimmed(output)))};
     };
-    const int node = ask(fmt::format("--nodeid={}", found.world_rank.value_or(0)), 0, INT32_MAX);
-    return ask(fmt::format("--ntasks={}", node), found.local_rank.value_or(0) + 1, most_local_ranks);
+    const int node = ask(formatted("--nodeid={}", found.world_rank.value_or(0)), 0, INT32_MAX);
+    return ask(formatted("--ntasks={}", node), found.local_rank.value_or(0) + 1, most_local_ranks);
 }
 
 /// The count of an `affinity exec` that ran inside this launch, and otherwise 0. One that started the launcher itself
@@ -8810,12 +8760,12 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// All that can be learnt about this process's launch. It may run `flux`, or wait a second for other torchrun agents.
-[[nodiscard]] inline launch find_launch(const environment& variables, const options& wishes) {
-    launch found = launch_of_process(variables, wishes);
+[[nodiscard]] inline launch find_launch(const environment& variables, const options& settings) {
+    launch found = launch_of_process(variables, settings);
     if (found.is_by("flux") && !found.local_size && found.world_rank && variables.has("FLUX_JOB_ID"))
-        found.local_size = ask_flux_for_local_size(found, variables, wishes.timeout);
+        found.local_size = ask_flux_for_local_size(found, variables, settings.timeout);
     const int agents = number_if_any(variables, "GROUP_WORLD_SIZE").value_or(1);
-    if (found.is_by("torchrun") && agents > 1 && !wishes.local_size && wishes.meeting_name.empty())
+    if (found.is_by("torchrun") && agents > 1 && !settings.local_size && settings.meeting_name.empty())
         found = joined_with(found, await_agents(variables, static_cast<std::size_t>(agents)), variables);
     found.exec_sharers = sharers_counted_by_exec(found, variables, ::getppid());
     return found;
@@ -8828,25 +8778,25 @@ namespace AFFINITY_NAMESPACE {
 namespace detail {
 
 [[nodiscard]] inline node_connections meet_launch(const launch& found, const environment& variables,
-                                                  const options& wishes) {
-    const std::string name = job_file_name(job_key(found, variables, wishes));
+                                                  const options& settings) {
+    const std::string name = job_file_name(job_key(found, variables, settings));
     const bool numbered = found.local_rank && found.numbering == local_numbering::as_given;
-    const join_request own{.timeout = wishes.timeout,
+    const join_request own{.timeout = settings.timeout,
                            .local_rank = numbered ? *found.local_rank : join_request::any_rank,
                            .size = required_local_size(found)};
-    return meet(open_private_directory(wishes.meeting_directory), name, own);
+    return meet(open_private_directory(settings.meeting_directory), name, own);
 }
 
 } // namespace detail
 
 /// The first call is the meeting. Later ones use its connections.
-AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& wishes) {
+AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& settings) {
     if (ranks.transport_) {
         ranks.transport_->wait_without_limit();
         return {ranks.transport_.get(), ranks.member_};
     }
     const auto variables = detail::environment::of_process();
-    const options in_force = meeting_options(wishes, variables);
+    const options in_force = meeting_options(settings, variables);
     const detail::launch found = find_launch(variables, in_force);
     const int size = required_local_size(found);
     if (size > 1)
@@ -8867,20 +8817,20 @@ AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const option
 // The groups that need no communication.
 namespace AFFINITY_NAMESPACE {
 
-AFFINITY_CORE detail::gathering_channel connect(const single_process& /*ranks*/, const options& wishes) {
+AFFINITY_CORE detail::gathering_channel connect(const single_process& /*ranks*/, const options& settings) {
     detail::membership member;
     try {
         const auto variables = detail::environment::of_process();
-        member.partial = launch_of_process(variables, meeting_options(wishes, variables)).local_size != 1;
+        member.partial = launch_of_process(variables, meeting_options(settings, variables)).local_size != 1;
     } catch (const bad_option&) {
         member.partial = true; // it opted out, so a launcher that cannot be read is no error
     }
     return {nullptr, member};
 }
 
-AFFINITY_CORE detail::gathering_channel connect(const from_launcher& /*ranks*/, const options& wishes) {
+AFFINITY_CORE detail::gathering_channel connect(const from_launcher& /*ranks*/, const options& settings) {
     const auto variables = detail::environment::of_process();
-    const detail::launch found = find_launch(variables, meeting_options(wishes, variables));
+    const detail::launch found = find_launch(variables, meeting_options(settings, variables));
     if (!found.local_rank) throw bad_option{"from_launcher needs a local rank. Set AFFINITY_LOCAL_RANK."};
     const int size = required_local_size(found);
     return {nullptr,
@@ -8957,41 +8907,41 @@ inline void check_thread(const any_device& device) {
     const std::optional<int> current = device.runtime.current_ordinal();
     const std::string where = !current                    ? "has no current GPU"
                               : current == device.ordinal ? "is in another context of the GPU"
-                                                          : fmt::format("is on GPU {}", *current);
-    throw wrong_device{fmt::format("the calling thread {}, but the lane is on GPU {}. Something changed the device "
-                                   "after acquire(); call bind() or acquire() again after it.",
-                                   where, device.ordinal)};
+                                                          : formatted("is on GPU {}", *current);
+    throw wrong_device{formatted("the calling thread {}, but the lane is on GPU {}. Something changed the device "
+                                 "after acquire(); call bind() or acquire() again after it.",
+                                 where, device.ordinal)};
 }
 
 inline void check_stream(const any_device& device, opaque stream, std::string_view what) {
     if (stream == opaque{}) return; // the default stream follows the thread
     const std::optional<int> found = device.runtime.device_of(stream);
     if (found && found != device.ordinal)
-        throw wrong_device{fmt::format("{} is on GPU {}, but the lane is on GPU {}. Make it while the thread is on the "
-                                       "lane's device, or use the lane's own.",
-                                       what, *found, device.ordinal)};
+        throw wrong_device{formatted("{} is on GPU {}, but the lane is on GPU {}. Make it while the thread is on the "
+                                     "lane's device, or use the lane's own.",
+                                     what, *found, device.ordinal)};
 }
 
 /// No library says which device a handle was made on, so its stream stands for it.
 inline void check_handle(const any_device& device, opaque stream, std::string_view library) {
     if (stream == opaque{})
-        throw wrong_device{fmt::format("the {} handle is on the default stream, so its GPU cannot be told. Give it a "
-                                       "stream when it is made, or use the lane's own handle.",
-                                       library)};
-    check_stream(device, stream, fmt::format("the given {} handle", library));
+        throw wrong_device{formatted("the {} handle is on the default stream, so its GPU cannot be told. Give it a "
+                                     "stream when it is made, or use the lane's own handle.",
+                                     library)};
+    check_stream(device, stream, formatted("the given {} handle", library));
 }
 
 inline void check_pointer(const any_device& device, const void* pointer, std::size_t position) {
     if (pointer == nullptr) return;
     const pointer_home home = device.runtime.home_of(pointer);
     if (home.where == pointer_home::kind::host_only)
-        throw wrong_device{fmt::format("pointer {} ({}) is not GPU memory, but the lane is on GPU {}. Copy the data to "
-                                       "a block from the lane.",
-                                       position, pointer, device.ordinal)};
+        throw wrong_device{formatted("pointer {} ({}) is not GPU memory, but the lane is on GPU {}. Copy the data to "
+                                     "a block from the lane.",
+                                     position, pointer, device.ordinal)};
     if (home.where == pointer_home::kind::device && home.ordinal != device.ordinal)
-        throw wrong_device{fmt::format("pointer {} ({}) is on GPU {}, but the lane is on GPU {}. Allocate it from this "
-                                       "lane, or from a thread that is bound to its device.",
-                                       position, pointer, home.ordinal, device.ordinal)};
+        throw wrong_device{formatted("pointer {} ({}) is on GPU {}, but the lane is on GPU {}. Allocate it from this "
+                                     "lane, or from a thread that is bound to its device.",
+                                     position, pointer, home.ordinal, device.ordinal)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -9711,35 +9661,35 @@ public:
         restart_rule();
     }
 
-    /// A withheld block that is ready for work on the stream of `home`, or null. This is the one order in which memory
+    /// A withheld block that is ready for work on the stream of `arena`, or null. This is the one order in which memory
     /// is looked for. Only a `last_try` may break the rule.
-    [[nodiscard]] block* take(pool_arena& home, std::size_t size, bool last_try, refusal& why) {
+    [[nodiscard]] block* take(pool_arena& arena, std::size_t size, bool last_try, refusal& why) {
         const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
         const std::size_t near = largest_chunk_for(size, 0, medium);
-        if (const std::uint64_t lanes = lanes_worth_collecting(home)) collect(lanes, false);
-        if (block* found = home.take_hole(size, near)) return found;
-        if (block* found = borrow_chunk(shared, home, size, near)) return found;
-        const std::size_t wanted = new_chunk_for(size, home.bytes_in_use(), medium);
-        if (block* found = grow(home, size, wanted, false, why)) return found;
+        if (const std::uint64_t lanes = lanes_worth_collecting(arena)) collect(lanes, false);
+        if (block* found = arena.take_hole(size, near)) return found;
+        if (block* found = borrow_chunk(shared, arena, size, near)) return found;
+        const std::size_t wanted = new_chunk_for(size, arena.bytes_in_use(), medium);
+        if (block* found = grow(arena, size, wanted, false, why)) return found;
 
         // The budget is short, so other lanes must give, and the host may have to wait.
-        std::size_t limit = largest_chunk_for(size, share_slack(home, size), medium);
+        std::size_t limit = largest_chunk_for(size, share_slack(arena, size), medium);
         for (const bool wait : {false, true}) {
             collect(all_lanes, wait);
-            if (block* found = borrow(home, size, near)) return found;
-            if (block* found = limit > near ? borrow(home, size, limit) : nullptr) return found;
+            if (block* found = borrow(arena, size, near)) return found;
+            if (block* found = limit > near ? borrow(arena, size, limit) : nullptr) return found;
         }
         const std::size_t bytes = std::min(wanted, possible_room(true));
-        if (block* found = bytes >= size ? grow(home, size, bytes, true, why) : nullptr)
+        if (block* found = bytes >= size ? grow(arena, size, bytes, true, why) : nullptr)
             return counted_as_turnover(found);
         if (why.by_driver) {
             for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
-            if (block* found = grow(home, size, size, true, why)) return found;
+            if (block* found = grow(arena, size, size, true, why)) return found;
         }
 
         // No chunk can be made, so the smallest chunk with a hole is pinned.
         for (const std::size_t held = budget_.statistics().held; last_try && limit < held;)
-            if (block* found = borrow(home, size, limit *= 2)) return found;
+            if (block* found = borrow(arena, size, limit *= 2)) return found;
         return nullptr;
     }
 
@@ -9827,44 +9777,44 @@ public:
 
 private:
     /// Each collection costs an event, so it is put off until a quarter of the arena waits, or very many blocks.
-    [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& home) {
-        const std::lock_guard locked{home.lock};
-        return (home.waiting > 0 && home.waiting >= home.held / 4) || home.waiting_blocks >= many_waiting_blocks
-                   ? home.freed_by
+    [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& arena) {
+        const std::lock_guard locked{arena.lock};
+        return (arena.waiting > 0 && arena.waiting >= arena.held / 4) || arena.waiting_blocks >= many_waiting_blocks
+                   ? arena.freed_by
                    : 0;
     }
 
-    /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `home`, and a hole is only lent.
-    [[nodiscard]] block* borrow(pool_arena& home, std::size_t size, std::size_t limit) {
-        pool_arena* best = &home;
+    /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `arena`, and a hole is only lent.
+    [[nodiscard]] block* borrow(pool_arena& arena, std::size_t size, std::size_t limit) {
+        pool_arena* best = &arena;
         for_each_arena([&](pool_arena& each) {
             const std::size_t offered = each.smallest_empty_chunk(size, limit);
             if (offered == 0) return;
-            if (offered < limit || best == &home) best = &each;
+            if (offered < limit || best == &arena) best = &each;
             limit = offered;
         });
-        if (block* found = home.take_hole(size, limit)) return found;
-        if (block* found = borrow_chunk(*best, home, size, limit)) return found;
+        if (block* found = arena.take_hole(size, limit)) return found;
+        if (block* found = borrow_chunk(*best, arena, size, limit)) return found;
         for (pool_arena* lender = &shared; lender != nullptr; lender = after(*lender))
-            if (block* found = ordered(lender->take_hole(size, limit), home)) return found;
+            if (block* found = ordered(lender->take_hole(size, limit), arena)) return found;
         return nullptr;
     }
-    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& home, std::size_t size, std::size_t limit) {
-        if (&lender == &home) return nullptr;
-        block* whole = ordered(lender.take_empty_chunk(size, limit), home);
+    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& arena, std::size_t size, std::size_t limit) {
+        if (&lender == &arena) return nullptr;
+        block* whole = ordered(lender.take_empty_chunk(size, limit), arena);
         if (whole == nullptr) return nullptr;
         chunk& moved = *whole->source;
-        const std::scoped_lock both{lender.lock, home.lock};
+        const std::scoped_lock both{lender.lock, arena.lock};
         try {
-            home.blocks.prepare_chunk();
+            arena.blocks.prepare_chunk();
         } catch (...) {
             lender.blocks.free(whole);
             throw;
         }
         remove_chunk(lender, moved);
-        source.set_owner(moved, home);
-        add_chunk(home, moved);
-        return home.take(moved.first, size);
+        source.set_owner(moved, arena);
+        add_chunk(arena, moved);
+        return arena.take(moved.first, size);
     }
 
     /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
@@ -9885,27 +9835,27 @@ private:
     }
 
     /// The first `size` of a new chunk of `bytes`.
-    [[nodiscard]] block* grow(pool_arena& home, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
-        if (!make_room(account::chunks, bytes, from_lanes ? &home : nullptr)) return nullptr;
-        block* taken = new_chunk(home, size, bytes);
+    [[nodiscard]] block* grow(pool_arena& arena, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
+        if (!make_room(account::chunks, bytes, from_lanes ? &arena : nullptr)) return nullptr;
+        block* taken = new_chunk(arena, size, bytes);
         why.by_driver = taken == nullptr;
         return taken;
     }
     /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
-    [[nodiscard]] block* new_chunk(pool_arena& home, std::size_t size, std::size_t bytes) {
+    [[nodiscard]] block* new_chunk(pool_arena& arena, std::size_t size, std::size_t bytes) {
         chunk* made = nullptr;
         bool added = false;
         const finally undo{[&] {
             if (added) return;
             if (made == nullptr || attempt([&] { source.release(*made); })) budget_.remove(account::chunks, bytes);
         }};
-        made = source.allocate(bytes, home);
+        made = source.allocate(bytes, arena);
         if (made == nullptr) return nullptr;
         budget_.record_peak();
-        const std::lock_guard locked{home.lock};
-        add_chunk(home, *made);
+        const std::lock_guard locked{arena.lock};
+        add_chunk(arena, *made);
         added = true;
-        return size > 0 ? home.take(made->first, size) : home.blocks.take(made->first, bytes);
+        return size > 0 ? arena.take(made->first, size) : arena.blocks.take(made->first, bytes);
     }
 
     /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
@@ -9990,8 +9940,8 @@ private:
             });
     }
 
-    /// The slack for a block of `home`. Each arena gets its part of the budget too, and needs no shared lock for that.
-    [[nodiscard]] std::size_t share_slack(pool_arena& home, std::size_t size) {
+    /// The slack for a block of `arena`. Each arena gets its part of the budget too, and needs no shared lock for that.
+    [[nodiscard]] std::size_t share_slack(pool_arena& arena, std::size_t size) {
         const std::lock_guard locked{lock_};
         const memory_statistics now = measure();
         memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
@@ -10002,7 +9952,7 @@ private:
             load.waste += each.waste();
             each.own_budget =
                 each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
-            if (&each == &home) unused = each.unused_with(size);
+            if (&each == &arena) unused = each.unused_with(size);
         });
         is_short_ = true;
         return slack_of(load, unused);
@@ -10094,11 +10044,11 @@ struct freed_block {
 inline void require_freeable(const block& used, const freed_block& freed) {
     if (used.is != freed.use)
         throw usage_error{
-            fmt::format("{} belongs to a buffer, which frees it. Call the buffer's reset().", freed.pointer)};
+            formatted("{} belongs to a buffer, which frees it. Call the buffer's reset().", freed.pointer)};
     if (freed.bytes && !has_size(used, *freed.bytes))
-        throw usage_error{fmt::format("{} is freed with a size of {} bytes, but its block has {}. Pass the size that "
-                                      "was allocated.",
-                                      freed.pointer, *freed.bytes, used.size)};
+        throw usage_error{formatted("{} is freed with a size of {} bytes, but its block has {}. Pass the size that "
+                                    "was allocated.",
+                                    freed.pointer, *freed.bytes, used.size)};
 }
 
 /// Takes a block back from the program, and gives its arena. `likely` is the arena to try first. `then(block)` runs
@@ -10119,9 +10069,9 @@ pool_arena& withdraw(const pool& from, int ordinal, pool_arena& likely, const fr
     if (withdraw_from(likely)) return likely;
     pool_arena* const owner = from.source.owner_of(freed.pointer);
     if (owner != nullptr && withdraw_from(*owner)) return *owner;
-    throw usage_error{fmt::format("{} is not a live block of the {}pool on GPU {}: it was freed already, or comes from "
-                                  "another allocator, context or device. Free each block once, where it came from.",
-                                  freed.pointer, likely.kind == memory_kind::pinned ? "pinned " : "", ordinal)};
+    throw usage_error{formatted("{} is not a live block of the {}pool on GPU {}: it was freed already, or comes from "
+                                "another allocator, context or device. Free each block once, where it came from.",
+                                freed.pointer, likely.kind == memory_kind::pinned ? "pinned " : "", ordinal)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -10346,10 +10296,10 @@ namespace AFFINITY_NAMESPACE {
 
 AFFINITY_CORE std::string to_string(const memory_statistics& pool) {
     using detail::format_bytes;
-    return fmt::format("{} live and {} charged of a budget of {}; {} held in {} (peak {}); {}", format_bytes(pool.live),
-                       format_bytes(pool.charged), format_bytes(pool.budget), format_bytes(pool.held),
-                       detail::counted(pool.chunks, "chunk"), format_bytes(pool.peak_held),
-                       detail::counted(pool.lanes, "lane"));
+    return detail::formatted("{} live and {} charged of a budget of {}; {} held in {} (peak {}); {}",
+                             format_bytes(pool.live), format_bytes(pool.charged), format_bytes(pool.budget),
+                             format_bytes(pool.held), detail::counted(pool.chunks, "chunk"),
+                             format_bytes(pool.peak_held), detail::counted(pool.lanes, "lane"));
 }
 
 namespace detail {
@@ -10381,23 +10331,21 @@ struct memory_usage {
 
 /// The program's blocks by label, and those without one by size. The largest holders come first.
 [[nodiscard]] inline std::vector<holder> block_holders(pool& memory) {
-    std::map<std::pair<std::string, std::size_t>, holder> groups;
+    name_index numbers;
+    std::vector<holder> holders;
     memory.for_each_arena([&](pool_arena& each) {
         const std::lock_guard locked{each.lock};
         each.blocks.for_each_block([&](const block& used) {
             if (used.is != block::state::pointer && used.is != block::state::buffer) return;
-            holder& group = used.labelled ? groups[{each.labels.at(&used), 0}] : groups[{"", used.size}];
-            ++group.count;
-            group.bytes += used.size;
+            const std::string key = used.labelled ? '"' + each.labels.at(&used) : std::to_string(used.size);
+            const std::size_t number = numbers.number_of(key);
+            if (number == holders.size())
+                holders.push_back({used.labelled ? '"' + printable(key.substr(1), 40) + '"' : "no label"});
+            ++holders[number].count;
+            holders[number].bytes += used.size;
         });
     });
-    std::vector<holder> holders;
-    holders.reserve(groups.size());
-    for (const auto& [key, group] : groups)
-        holders.push_back(
-            {key.second == 0 ? '"' + printable(key.first, 40) + '"' : "no label", group.count, group.bytes});
-    std::stable_sort(holders.begin(), holders.end(),
-                     [](const holder& left, const holder& right) { return left.bytes > right.bytes; });
+    sort_by(holders, [](const holder& each) { return ~each.bytes; });
     return holders;
 }
 
@@ -10406,7 +10354,7 @@ struct memory_usage {
     std::string text;
     for (const holder& each : holders.first(std::min(holders.size(), most)))
         append_item(text, ", ",
-                    fmt::format("{} {} ({})", each.name, format_bytes(each.bytes), counted(each.count, noun)));
+                    formatted("{} {} ({})", each.name, format_bytes(each.bytes), counted(each.count, noun)));
     return text.empty() ? text : ": " + text + (holders.size() > most ? ", and smaller ones" : "");
 }
 
@@ -10419,9 +10367,9 @@ struct memory_usage {
     const memory_statistics& pool = usage.pool;
     std::string text;
     const auto line = [&](std::string_view name, std::size_t bytes, std::string_view rest = "") {
-        text += fmt::format("  {:<8}{:>9}{}\n", name, format_bytes(bytes), rest);
+        text += formatted("  {:<8}{:>9}{}\n", name, format_bytes(bytes), rest);
     };
-    line("budget", pool.budget, fmt::format(", of which at most {} has been in use", format_bytes(pool.peak_in_use)));
+    line("budget", pool.budget, formatted(", of which at most {} has been in use", format_bytes(pool.peak_in_use)));
     line("blocks", minus_or_zero(pool.live, pool.graphs), holders_text(usage.blocks, "block"));
     line("graphs", pool.graphs);
     if (usage.kind == memory_kind::device) {
@@ -10431,12 +10379,11 @@ struct memory_usage {
              " for " + counted(pool.lanes, "lane"));
     }
     line("free", minus_or_zero(pool.budget, pool.live + pool.charged),
-         fmt::format(", of which {} is in the pool's chunks", format_bytes(pool.held - pool.live)));
+         formatted(", of which {} is in the pool's chunks", format_bytes(pool.held - pool.live)));
     if (usage.driver_free)
-        line(
-            "outside", outside_bytes(owner, usage),
-            fmt::format(" of the GPU is taken by contexts, other allocators and other processes ({} on it); {} is free",
-                        counted(static_cast<std::size_t>(owner.sharers), "rank"), format_bytes(*usage.driver_free)));
+        line("outside", outside_bytes(owner, usage),
+             formatted(" of the GPU is taken by contexts, other allocators and other processes ({} on it); {} is free",
+                       counted(static_cast<std::size_t>(owner.sharers), "rank"), format_bytes(*usage.driver_free)));
     return text;
 }
 
@@ -10476,8 +10423,8 @@ struct memory_usage {
     const memory_shortage figures{requested, usage.pool.budget, usage.pool.live + usage.pool.charged, largest,
                                   owner.sharers};
     std::string largest_text = format_bytes(largest);
-    if (largest_text == format_bytes(requested)) largest_text = fmt::format("{} bytes", largest);
-    std::string text = fmt::format(
+    if (largest_text == format_bytes(requested)) largest_text = formatted("{} bytes", largest);
+    std::string text = formatted(
         "out of memory: {} asked for {} ({} bytes) {} {}, and the largest free block is {}.\n{}\n{}", owner.rank,
         format_bytes(requested), requested, usage.kind == memory_kind::pinned ? "of pinned host memory for" : "on",
         owner.device, largest_text, advice(owner, usage, requested, why), usage_text(owner, usage));
@@ -10565,14 +10512,13 @@ public:
     [[nodiscard]] std::size_t bytes() {
         const std::lock_guard locked{lock_};
         std::size_t total = 0;
-        for (const auto& [library, handles] : by_library_) total += handles.bytes;
+        for (const holder& handles : by_library_) total += handles.bytes;
         return total;
     }
     [[nodiscard]] std::vector<holder> holders() {
         const std::lock_guard locked{lock_};
-        std::vector<holder> libraries;
-        for (const auto& [library, handles] : by_library_)
-            if (handles.count > 0) libraries.push_back({printable(library, 40), handles.count, handles.bytes});
+        std::vector<holder> libraries = by_library_;
+        std::erase_if(libraries, [](const holder& handles) { return handles.count == 0; });
         return libraries;
     }
 
@@ -10590,7 +10536,10 @@ private:
     }
     void count(const stored_handle& stored, std::ptrdiff_t change) {
         const std::lock_guard locked{lock_};
-        holder& handles = by_library_[stored.library];
+        const std::size_t number = libraries_.number_of(stored.library);
+        by_library_.resize(libraries_.size());
+        holder& handles = by_library_[number];
+        if (handles.name.empty()) handles.name = printable(stored.library, 40);
         handles.count += static_cast<std::size_t>(change);
         handles.bytes += static_cast<std::size_t>(change) * stored.charge;
     }
@@ -10600,7 +10549,8 @@ private:
     std::atomic<int> destroyers_{0};
     spin_lock lock_;
     handle_list retired_;
-    std::map<std::string, holder> by_library_;
+    name_index libraries_;
+    std::vector<holder> by_library_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -10620,17 +10570,17 @@ public:
     [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation; }
     void require_no_reset() const {
         if (was_reset())
-            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
-                                          "new device_context, or reset only after the last use of this one.",
-                                          ordinal)};
+            throw usage_error{formatted("GPU {} was reset, which destroyed the context's streams and memory. Make a "
+                                        "new device_context, or reset only after the last use of this one.",
+                                        ordinal)};
     }
 
-    /// A withheld block that is ready for work on the stream of `home`.
-    [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        block* taken = home.take_by_rule(block_size(bytes));
+    /// A withheld block that is ready for work on the stream of `arena`.
+    [[nodiscard]] block* take(pool_arena& arena, std::size_t bytes) {
+        block* taken = arena.take_by_rule(block_size(bytes));
         if (taken == nullptr)
-            find_room({home.kind, bytes, true}, [&](bool is_last, refusal& why) {
-                return (taken = pool_of(home.kind).take(home, block_size(bytes), is_last, why)) != nullptr;
+            find_room({arena.kind, bytes, true}, [&](bool is_last, refusal& why) {
+                return (taken = pool_of(arena.kind).take(arena, block_size(bytes), is_last, why)) != nullptr;
             });
         return taken;
     }
@@ -10751,8 +10701,8 @@ public:
     }
     std::string memory_report() final {
         const driver_scope here{device()};
-        std::string text = fmt::format("{}, {}:\n{}", identity.rank, identity.device,
-                                       usage_text(identity, usage(memory_kind::device)));
+        std::string text =
+            formatted("{}, {}:\n{}", identity.rank, identity.device, usage_text(identity, usage(memory_kind::device)));
         const memory_usage pinned = usage(memory_kind::pinned);
         return pinned.pool.peak_held > 0 ? text + "its pinned host memory:\n" + usage_text(identity, pinned) : text;
     }
@@ -11334,13 +11284,13 @@ private:
             const std::lock_guard locked{frees.lock};
             pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
             likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, freed, [&](block* each) {
-                pool_arena& home = *each->source->owner;
+                pool_arena& arena = *each->source->owner;
                 if (is_temporary(each)) return;
                 if (made_in != memory.epoch) return owner_.frees.add_unordered(each);
-                if (&home == &device_arena && !home.is_stopped && !device.checking) return;
+                if (&arena == &device_arena && !arena.is_stopped && !device.checking) return;
                 ++each->events;
                 frees.deferred.push(each);
-                home.freed_by |= frees.bit;
+                arena.freed_by |= frees.bit;
             });
         };
         by_user = by_user && !owner_.was_reset();
@@ -11379,9 +11329,9 @@ private:
         if (frees.is_empty()) return;
         const driver_scope here{owner_.device()};
         collect([&](block* freed) {
-            pool_arena& home = *freed->source->owner;
-            std::unique_lock locked{home.lock};
-            if (home.kind == memory_kind::pinned || freed->graphs > 0) return;
+            pool_arena& arena = *freed->source->owner;
+            std::unique_lock locked{arena.lock};
+            if (arena.kind == memory_kind::pinned || freed->graphs > 0) return;
             locked.unlock();
             frees.order.fill(pointer_to(freed->address), poison, freed->size);
         });
@@ -11439,23 +11389,23 @@ private:
     }
     void refuse_in_capture(std::string_view call) const {
         if (in_own_capture)
-            throw usage_error{fmt::format("{} cannot be called on a lane that is being captured. Call it before or "
-                                          "after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called on a lane that is being captured. Call it before or "
+                                        "after the capture.",
+                                        call)};
     }
     /// Waiting for a lane that this thread captures would look like joining the capture, and would not.
     void refuse_in_capture(std::string_view call, const lane_state& awaited) const {
         refuse_in_capture(call);
         if (awaited.owner_.captures.is_capturing_on_this_thread())
-            throw usage_error{fmt::format("{} cannot be called while a lane is being captured on this thread. Call it "
-                                          "before or after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called while a lane is being captured on this thread. Call it "
+                                        "before or after the capture.",
+                                        call)};
     }
     void refuse_in_program_capture(std::string_view call) {
         if (frees.order.is_captured_by_program())
-            throw usage_error{fmt::format("{} cannot be called while the lane's stream is being captured by the "
-                                          "program. Call it before or after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called while the lane's stream is being captured by the "
+                                        "program. Call it before or after the capture.",
+                                        call)};
     }
 
     device_memory& owner_;
@@ -11479,8 +11429,8 @@ public:
     static constexpr std::size_t lane_bytes = 576 * kib;
     static constexpr std::size_t uncharged_lanes = 64;
 
-    device_state(const any_device& opened, const options& wishes)
-        : device_memory{opened, wishes.check}, blocking_{wishes.blocking_streams} {}
+    device_state(const any_device& opened, const options& settings)
+        : device_memory{opened, settings.check}, blocking_{settings.blocking_streams} {}
     device_state(const device_state&) = delete;
     device_state& operator=(const device_state&) = delete;
 
@@ -11511,16 +11461,16 @@ public:
             lanes_.begin(), lanes_.end(), [](const lane_state& lane) { return lane.user != lane_core::nobody; }));
         const std::size_t live = device_pool.statistics().live + pinned_pool.statistics().live;
         if (graphs > 0)
-            throw usage_error{fmt::format("cannot close with {} still out on GPU {}. Destroy them first.",
-                                          counted(graphs, "graph"), ordinal)};
+            throw usage_error{formatted("cannot close with {} still out on GPU {}. Destroy them first.",
+                                        counted(graphs, "graph"), ordinal)};
         if (device_pool.statistics().graphs + pinned_pool.statistics().graphs > 0)
-            throw usage_error{fmt::format("cannot close while a graph that the program captured has blocks on GPU {}. "
-                                          "Destroy it and its executable graphs first.",
-                                          ordinal)};
+            throw usage_error{formatted("cannot close while a graph that the program captured has blocks on GPU {}. "
+                                        "Destroy it and its executable graphs first.",
+                                        ordinal)};
         if (lanes > 0 || live > 0)
             throw usage_error{
-                fmt::format("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
-                            counted(lanes, "lane"), format_bytes(live), ordinal)};
+                formatted("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
+                          counted(lanes, "lane"), format_bytes(live), ordinal)};
     }
 
     /// Ends the context's ownership of the lanes. Those that are in use or have buffers keep this object alive.
@@ -11713,7 +11663,7 @@ namespace AFFINITY_NAMESPACE::detail {
         if (gpu_set_of_rank[local_rank] == own_set) continue;
         record.masks.clear();
         for (device_info& device : record.devices) {
-            device.uuid = fmt::format("unseen-{}.{}", gpu_set_of_rank[local_rank], device.ordinal);
+            device.uuid = formatted("unseen-{}.{}", gpu_set_of_rank[local_rank], device.ordinal);
             device.pci.clear();
         }
     }
@@ -11747,9 +11697,9 @@ inline constexpr std::size_t most_layouts = 12;
 /// Whether two nodes of one shape have budgets within 2% of each other. Free memory is never quite the same.
 [[nodiscard]] inline bool has_similar_budgets(const node_plan& left, const node_plan& right) {
     for (std::size_t rank = 0; rank < left.ranks.size(); ++rank) {
-        for (std::size_t index = 0; index < left.ranks[rank].grants.size(); ++index) {
-            const auto [less, more] =
-                std::minmax(left.ranks[rank].grants[index].budget_bytes, right.ranks[rank].grants[index].budget_bytes);
+        for (std::size_t index = 0; index < left.ranks[rank].assignments.size(); ++index) {
+            const auto [less, more] = std::minmax(left.ranks[rank].assignments[index].budget_bytes,
+                                                  right.ranks[rank].assignments[index].budget_bytes);
             if (more - less > more / 50) return false;
         }
     }
@@ -11759,20 +11709,21 @@ inline constexpr std::size_t most_layouts = 12;
 /// Nodes whose tables would differ only in names, rank numbers and device identities: their positions in the plan.
 [[nodiscard]] inline std::vector<std::vector<std::size_t>> group_by_layout(const job_plan& plan) {
     std::vector<std::vector<std::size_t>> layouts;
-    std::map<std::string, std::vector<std::size_t>> of_shape;
+    name_index shapes;
+    std::vector<std::vector<std::size_t>> of_shape(plan.nodes.size());
     for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
         const node_plan& node = plan.nodes[index];
         std::string shape = std::to_string(node.hardware.devices.size());
         for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
             const rank_record& record = node.records[rank];
-            shape += fmt::format(";{} {} {}", record.devices.size(), record.cpus, record.nics.size());
-            for (const grant& given : node.ranks[rank].grants)
+            shape += formatted(";{} {} {}", record.devices.size(), record.cpus, record.nics.size());
+            for (const assignment& given : node.ranks[rank].assignments)
                 shape +=
-                    fmt::format(",{} {} {} {} {:x}", given.ordinal, given.device, given.sharers,
-                                node.entry(rank, given).numa.value_or(-1), stable_hash(node.entry(rank, given).name));
+                    formatted(",{} {} {} {} {:x}", given.ordinal, given.device, given.sharers,
+                              node.entry(rank, given).numa.value_or(-1), stable_hash(node.entry(rank, given).name));
         }
         for (const finding& found : node.findings) shape += ' ' + found.code;
-        std::vector<std::size_t>& known = of_shape[shape];
+        std::vector<std::size_t>& known = of_shape[shapes.number_of(shape)];
         const auto like = std::find_if(known.begin(), known.end(), [&](std::size_t layout) {
             return has_similar_budgets(plan.nodes[layouts[layout].front()], node);
         });
@@ -11796,7 +11747,7 @@ inline constexpr std::size_t most_layouts = 12;
         }
         append_item(hosts, ", ", printable(plan.nodes[layout[index]].records.front().hostname, 40));
     }
-    return fmt::format("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
+    return formatted("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
 }
 
 struct folded_nodes {
@@ -11829,7 +11780,7 @@ struct folded_nodes {
 }
 
 [[nodiscard]] inline std::string hidden_text(std::size_t nodes) {
-    return "and " + counted(nodes, "node") + " with other layouts (--all shows them)";
+    return "and " + counted(nodes, "node") + " with other layouts";
 }
 
 [[nodiscard]] inline std::size_t shown_findings(const job_plan& plan, bool fold) {
@@ -11837,7 +11788,7 @@ struct folded_nodes {
 }
 
 [[nodiscard]] inline std::string more_findings_text(std::size_t findings) {
-    return "and " + counted(findings, "more finding") + " (--all shows them)";
+    return "and " + counted(findings, "more finding");
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -11847,7 +11798,8 @@ namespace AFFINITY_NAMESPACE::detail {
 
 struct report_style {
     bool colour = false;
-    bool fold = true; ///< show alike nodes once, and at most `most_layouts` kinds of them
+    bool fold = true;             ///< show alike nodes once, and at most `most_layouts` kinds of them
+    std::string_view unfolding{}; ///< follows what says that something was left out
 };
 
 /// A row of one cell is a remark that spans the table.
@@ -11864,11 +11816,11 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
         const rank_record& record = node.records[rank];
         const table_row start{printable(record.hostname, 40), std::to_string(record.rank), std::to_string(rank),
                               printable(record.cpus, 40), nics_text(record)};
-        if (node.ranks[rank].grants.empty()) rows.emplace_back(start).emplace_back("none");
-        for (const grant& given : node.ranks[rank].grants) {
+        if (node.ranks[rank].assignments.empty()) rows.emplace_back(start).emplace_back("none");
+        for (const assignment& given : node.ranks[rank].assignments) {
             const device_info& entry = node.entry(rank, given);
             table_row& row = rows.emplace_back(start);
-            row.push_back(fmt::format("{} of {}", given.ordinal, record.devices.size()));
+            row.push_back(formatted("{} of {}", given.ordinal, record.devices.size()));
             row.push_back(entry.numa ? std::to_string(*entry.numa) : "");
             row.push_back(entry.name.empty() ? "-" : printable(entry.name, 40));
             row.push_back(identity_text(entry));
@@ -11914,15 +11866,15 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
     return text;
 }
 
-[[nodiscard]] inline std::string map_text(const job_plan& plan, bool fold) {
+[[nodiscard]] inline std::string map_text(const job_plan& plan, const report_style& style) {
     std::vector<table_row> rows{
         {"host", "rank", "local", "CPUs", "NICs", "GPU", "NUMA", "name", "identity", "sharers", "budget"}};
-    const folded_nodes nodes = fold_nodes(plan, fold);
+    const folded_nodes nodes = fold_nodes(plan, style.fold);
     for (const std::vector<std::size_t>& layout : nodes.shown) {
         append_node_rows(rows, plan.nodes[layout.front()]);
         if (layout.size() > 1) rows.push_back({"  " + others_text(plan, layout)});
     }
-    if (nodes.hidden > 0) rows.push_back({"  " + hidden_text(nodes.hidden)});
+    if (nodes.hidden > 0) rows.push_back({"  " + hidden_text(nodes.hidden).append(style.unfolding)});
     drop_unknown_columns(rows, {6, 4, 3}); // NUMA, NICs and CPUs
     return aligned(rows);
 }
@@ -11939,8 +11891,8 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
         devices += node.hardware.devices.size();
         if (backend.empty()) backend = printable(node.records.front().backend, 40);
     }
-    return fmt::format("{} on {}, using {} of {}{}", counted(ranks, "rank"), counted(plan.nodes.size(), "node"), used,
-                       counted(devices, "GPU"), backend.empty() ? "" : " (" + backend + ")");
+    return formatted("{} on {}, using {} of {}{}", counted(ranks, "rank"), counted(plan.nodes.size(), "node"), used,
+                     counted(devices, "GPU"), backend.empty() ? "" : " (" + backend + ")");
 }
 
 /// It starts with "good" only if there are no findings but routine notes.
@@ -11957,10 +11909,10 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
     std::string notes;
     for (const std::string_view code : note_codes) append_item(notes, ", ", code);
     if (const std::size_t warnings = plan.count(severity::warning); warnings > 0)
-        return fmt::format("works, with {}: {}{}", counted(warnings, "warning"), plan.findings.front().message,
-                           notes.empty() ? "" : " See also " + notes + '.');
+        return formatted("works, with {}: {}{}", counted(warnings, "warning"), plan.findings.front().message,
+                         notes.empty() ? "" : " See also " + notes + '.');
     if (first_note != nullptr)
-        return fmt::format("works, with {} ({}): {}", counted(note_codes.size(), "note"), notes, first_note->message);
+        return formatted("works, with {} ({}): {}", counted(note_codes.size(), "note"), notes, first_note->message);
     int most = 0;
     bool exact = true;
     for (const node_plan& node : plan.nodes) {
@@ -11970,31 +11922,32 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
                 !record.partial && !record.estimated && record.shards == 0 && to_string(record.wishes.quota).empty();
         for (const physical_device& device : node.hardware.devices) exact &= !device.limited;
         for (const rank_plan& rank : node.ranks)
-            for (const grant& given : rank.grants) most = std::max(most, given.sharers);
+            for (const assignment& given : rank.assignments) most = std::max(most, given.sharers);
     }
     if (most == 0) return "good: no rank needs a GPU.";
     const std::string_view end = exact ? "." : ", as far as this group of ranks can tell.";
-    if (most == 1) return fmt::format("good: no GPU is shared{}", end);
-    return fmt::format("good: at most {} ranks share a GPU, and none is idle beside them{}", most, end);
+    if (most == 1) return formatted("good: no GPU is shared{}", end);
+    return formatted("good: at most {} ranks share a GPU, and none is idle beside them{}", most, end);
 }
 
 /// The map, the findings and the verdict as text. Ends in a newline.
 [[nodiscard]] inline std::string report_text(const job_plan& plan, const report_style& style = {}) {
     const auto coloured = [&](severity level, std::string_view words) {
         const int colour = level == severity::error ? 31 : level == severity::warning ? 33 : 32;
-        return style.colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", colour, words) : std::string{words};
+        return style.colour ? formatted("\x1b[1;{}m{}\x1b[0m", colour, words) : std::string{words};
     };
     std::string text = "affinity: " + headline(plan) + '\n';
     if (!plan.nodes.empty()) {
         const rank_record& first = plan.nodes.front().records.front();
         if (!first.launcher.empty()) text += "launcher: " + printable(first.launcher) + '\n';
-        if (!first.masks.empty()) text += fmt::format("masks of rank {}: {}\n", first.rank, printable(first.masks));
+        if (!first.masks.empty()) text += formatted("masks of rank {}: {}\n", first.rank, printable(first.masks));
     }
-    text += '\n' + map_text(plan, style.fold) + '\n';
+    text += '\n' + map_text(plan, style) + '\n';
     const std::size_t shown = shown_findings(plan, style.fold);
     for (const finding& found : std::span{plan.findings}.first(shown))
         text += coloured(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
-    if (shown < plan.findings.size()) text += more_findings_text(plan.findings.size() - shown) + '\n';
+    if (shown < plan.findings.size())
+        text += more_findings_text(plan.findings.size() - shown).append(style.unfolding) + '\n';
     return text + coloured(plan.worst(), "verdict:") + ' ' + verdict(plan) + '\n';
 }
 
@@ -12017,7 +11970,7 @@ inline constexpr int format_version = 1;
         if (next.length == 0 || next.value == 0xFFFD) { // one spelling, so that saving again changes nothing
             json += "\\ufffd";
         } else if (is_control(next.value)) {
-            json += fmt::format("\\u{:04x}", static_cast<unsigned>(next.value));
+            json += formatted("\\u{:04x}", static_cast<unsigned>(next.value));
         } else {
             if (next.value == '"' || next.value == '\\') json += '\\';
             json += text.substr(0, next.length);
@@ -12036,12 +11989,12 @@ struct json_writer {
     static std::string value(compute_mode mode) {
         return json_string(compute_mode_names.at(static_cast<std::size_t>(mode)));
     }
-    static std::string value(const options& wishes) {
+    static std::string value(const options& settings) {
         const options defaults{};
         std::string members;
         for (const option_entry& entry : option_table) {
             if (!shapes_plan(entry) || entry.name == "devices") continue; // that one is the record's "wants"
-            if (const std::string text = entry.get(wishes); text != entry.get(defaults))
+            if (const std::string text = entry.get(settings); text != entry.get(defaults))
                 append_item(members, ", ", json_string(entry.name) + ": " + json_string(text));
         }
         return members.empty() ? "" : '{' + members + '}';
@@ -12073,7 +12026,7 @@ struct json_writer {
 };
 
 [[nodiscard]] inline std::string snapshot_json(const snapshot& job) {
-    std::string json = fmt::format(R"({{"format": "affinity-snapshot", "version": {}, "ranks": [)", format_version);
+    std::string json = formatted(R"({{"format": "affinity-snapshot", "version": {}, "ranks": [)", format_version);
     for (const rank_record& record : job.ranks)
         json += (&record == job.ranks.data() ? "\n  " : ",\n  ") + json_writer::value(record);
     return json + "\n]}\n";
@@ -12108,9 +12061,9 @@ public:
         put(text.size());
         bytes_ += text;
     }
-    void put(const options& wishes) {
+    void put(const options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) put(entry.get(wishes));
+            if (shapes_plan(entry)) put(entry.get(settings));
     }
     template <class T>
     void put(const std::optional<T>& value) {
@@ -12143,9 +12096,9 @@ public:
     void get(std::size_t& bytes) { bytes = number_up_to(largest_size); }
     void get(compute_mode& mode) { mode = static_cast<compute_mode>(number_up_to(compute_mode_names.size() - 1)); }
     void get(std::string& text) { text = take(number()); }
-    void get(options& wishes) {
+    void get(options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) set_option(wishes, entry, take(number()), entry.name);
+            if (shapes_plan(entry)) set_option(settings, entry, take(number()), entry.name);
     }
     template <class T>
     void get(std::optional<T>& value) {
@@ -12363,7 +12316,7 @@ struct scheduler_grant {
                                                        std::span<const device_info> listed) {
     std::vector<std::pair<std::string, int>> by_pci;
     for (const device_info& device : listed) by_pci.emplace_back(canonical_pci(device.pci), device.ordinal);
-    std::sort(by_pci.begin(), by_pci.end());
+    sort_by(by_pci);
     std::vector<int> ordinals;
     for (const int index : grant.indices) {
         if (std::cmp_greater_equal(index, by_pci.size())) return {};
@@ -12376,7 +12329,7 @@ struct scheduler_grant {
         if (device == listed.end()) return {};
         ordinals.push_back(device->ordinal);
     }
-    std::sort(ordinals.begin(), ordinals.end());
+    sort_by(ordinals);
     ordinals.erase(std::unique(ordinals.begin(), ordinals.end()), ordinals.end());
     return ordinals;
 }
@@ -12392,10 +12345,10 @@ struct scheduler_grant {
 // Builds this rank's record, without creating a context.
 namespace AFFINITY_NAMESPACE::detail {
 
-[[nodiscard]] inline rank_record describe_host(const any_backend& runtime, const options& wishes,
+[[nodiscard]] inline rank_record describe_host(const any_backend& runtime, const options& settings,
                                                const membership& member, const environment& variables) {
     rank_record record{.rank = member.job_rank,
-                       .wishes = wishes,
+                       .wishes = settings,
                        .backend = std::string{runtime.name()},
                        .masks = visibility_masks(variables),
                        .partial = member.partial,
@@ -12405,10 +12358,10 @@ namespace AFFINITY_NAMESPACE::detail {
     runtime.node().locate_rank(record, variables);
     if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
     // Headroom for each thread needs a count: OpenMP's default.
-    if (record.wishes.threads == 0 && !to_string(wishes.headroom_per_thread).empty())
+    if (record.wishes.threads == 0 && !to_string(settings.headroom_per_thread).empty())
         record.wishes.threads = static_cast<int>(rank_cpus(variables).size());
     try {
-        record.launcher = launch_of_process(variables, wishes).source;
+        record.launcher = launch_of_process(variables, settings).source;
     } catch (const bad_option&) { // a group that depends on the launcher has thrown this already
     }
     return record;
@@ -12580,9 +12533,9 @@ struct slurm_binding {
 namespace AFFINITY_NAMESPACE::detail {
 
 /// One rank's record, and its node's plan.
-struct survey {
-    options wishes{};  ///< in force here, with the whole of an explicit choice
-    rank_record own{}; ///< as last sent to the others
+struct node_state {
+    options settings{}; ///< in force here, with the whole of an explicit choice
+    rank_record own{};  ///< as last sent to the others
     node_plan plan{};
     std::size_t local_rank = 0;
     std::vector<int> gpu_set_of_rank{}; ///< for `from_launcher`: which local ranks see the same GPUs
@@ -12601,7 +12554,7 @@ class startup {
 public:
     using record_editor = std::function<void(rank_record&)>;
 
-    startup(channel& link, any_backend& runtime, survey& known) : ranks_{link}, runtime_{runtime}, known_{known} {}
+    startup(channel& link, any_backend& runtime, node_state& state) : ranks_{link}, runtime_{runtime}, state_{state} {}
     startup(const startup&) = delete;
     startup& operator=(const startup&) = delete;
 
@@ -12619,7 +12572,7 @@ public:
                 opened = open();
                 measure([&](std::size_t index, device_info& entry) {
                     read_free_memory(opened[index], entry);
-                    infer_mps_limit(entry, known_.mine().grants[index].sharers);
+                    infer_mps_limit(entry, state_.mine().assignments[index].sharers);
                 });
             } catch (const backend_error&) { // thrown on all ranks, as when a device is busy
                 attempt([&] { publish(); });
@@ -12637,18 +12590,18 @@ public:
         ranks_.run([&] {
             name_host();
             prepare();
-            known_.own.rank = ranks_.link.member.job_rank;
-            known_.own.partial = ranks_.link.member.partial;
-            known_.own.estimated = ranks_.link.member.estimated;
-            if (known_.own.estimated && known_.gpu_set_of_rank.empty()) {
+            state_.own.rank = ranks_.link.member.job_rank;
+            state_.own.partial = ranks_.link.member.partial;
+            state_.own.estimated = ranks_.link.member.estimated;
+            if (state_.own.estimated && state_.gpu_set_of_rank.empty()) {
                 const environment variables = environment::of_process();
-                estimate_visibility(variables, find_launch(variables, known_.wishes));
+                estimate_visibility(variables, find_launch(variables, state_.settings));
             }
-            node_hash = stable_hash(node_key(known_.own));
+            node_hash = stable_hash(node_key(state_.own));
         });
         neighbours_ = ranks_.link.find_neighbours(node_hash);
         // Ranks that started apart took each other for other processes.
-        if (static_cast<std::size_t>(neighbours_) > known_.plan.records.size()) forget_usage(known_.own.devices);
+        if (static_cast<std::size_t>(neighbours_) > state_.plan.records.size()) forget_usage(state_.own.devices);
     }
 
     /// Runs a local step, and waits until all ranks have.
@@ -12661,13 +12614,13 @@ public:
     template <class Read>
     void measure(Read read) {
         static_cast<void>(replan([&] {
-            known_.own.measured = true;
-            for (std::size_t index = 0; index < known_.mine().grants.size(); ++index) {
-                const grant& given = known_.mine().grants[index];
-                device_info& entry = known_.own.devices[*entry_of(known_.own, given.ordinal)];
+            state_.own.measured = true;
+            for (std::size_t index = 0; index < state_.mine().assignments.size(); ++index) {
+                const assignment& given = state_.mine().assignments[index];
+                device_info& entry = state_.own.devices[*entry_of(state_.own, given.ordinal)];
                 read(index, entry);
-                if (known_.own.estimated) entry.free_bytes = estimated_free_bytes(entry, given.sharers);
-                if (known_.plan.is_integrated(given)) known_.own.memory_limits = runtime_.node().memory_limits();
+                if (state_.own.estimated) entry.free_bytes = estimated_free_bytes(entry, given.sharers);
+                if (state_.plan.is_integrated(given)) state_.own.memory_limits = runtime_.node().memory_limits();
             }
         }));
     }
@@ -12676,27 +12629,27 @@ public:
     template <class Use>
     void gather(int root, Use use) {
         channel& link = ranks_.link;
-        const gathered_texts texts{ranks_, link.receives(root) ? link.size() : 0, [&] { return encode(known_.own); },
+        const gathered_texts texts{ranks_, link.receives(root) ? link.size() : 0, [&] { return encode(state_.own); },
                                    [&](auto mine, auto all) { link.gather(mine, all, root); }};
         ranks_.run([&] {
             if (link.rank() != root) return;
             snapshot job;
             for (std::size_t index = 0; index < texts.size(); ++index) job.ranks.push_back(decode(texts[index]));
-            if (known_.own.estimated) job.ranks = known_.plan.records;
+            if (state_.own.estimated) job.ranks = state_.plan.records;
             use(std::move(job));
         });
     }
 
     /// Where each node of a job gathers for itself, each writes a file of its own.
     [[nodiscard]] std::string file_for_node(const std::string& path) const {
-        return ranks_.link.member.whole_job ? path : fmt::format("{}.from-rank-{}", path, known_.plan.records[0].rank);
+        return ranks_.link.member.whole_job ? path : formatted("{}.from-rank-{}", path, state_.plan.records[0].rank);
     }
 
     /// Throws the plan's first error, from the rank that it is about.
     void require_valid() {
         ranks_.run([&] {
-            const finding* found = known_.plan.first_error();
-            if (found == nullptr || (found->ranks.front() != known_.own.rank && !known_.own.estimated)) return;
+            const finding* found = state_.plan.first_error();
+            if (found == nullptr || (found->ranks.front() != state_.own.rank && !state_.own.estimated)) return;
             const std::string text = found->message + '\n' + found->fix;
             if (found->code == "options_differ" || found->code == "no_budget") throw bad_option{text};
             throw no_device{text};
@@ -12716,48 +12669,47 @@ private:
             [&] {
                 name_host();
                 const environment variables = environment::of_process();
-                known_.wishes = resolved(given, variables);
-                known_.own = describe_host(runtime_, known_.wishes, link.member, variables);
+                state_.settings = resolved(given, variables);
+                state_.own = describe_host(runtime_, state_.settings, link.member, variables);
                 if (link.member.estimated) {
                     // Ranks that exchange nothing could read different usage, and so make different plans.
-                    const launch found = find_launch(variables, known_.wishes);
-                    list_devices(runtime_, known_.own, variables, required_local_size(found) == 1);
+                    const launch found = find_launch(variables, state_.settings);
+                    list_devices(runtime_, state_.own, variables, required_local_size(found) == 1);
                     estimate_visibility(variables, found);
                 } else {
-                    list_devices(runtime_, known_.own, variables, true);
+                    list_devices(runtime_, state_.own, variables, true);
                 }
-                if (adjust) adjust(known_.own);
-                node_hash = stable_hash(node_key(known_.own));
+                if (adjust) adjust(state_.own);
+                node_hash = stable_hash(node_key(state_.own));
                 warnings = unknown_variable_warnings(variables);
-                first_requester_ = {vote(!warnings.empty()), vote(known_.wishes.report),
-                                    vote(!known_.wishes.snapshot.empty())};
+                first_requester_ = {vote(!warnings.empty()), vote(state_.settings.report),
+                                    vote(!state_.settings.snapshot.empty())};
             },
             first_requester_);
         if (first_requester_[warn] == link.rank()) std::fputs(warnings.c_str(), stderr);
         // Ranks outside the channel, on other nodes, are taken to want a device.
-        const int follower = link.member.job_rank - link.count_before(known_.own.wishes.devices == 0);
+        const int follower = link.member.job_rank - link.count_before(state_.own.wishes.devices == 0);
         neighbours_ = link.find_neighbours(node_hash);
         return replan([&] {
-            known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
+            state_.own.wishes.gpu = own_gpu_group(state_.settings.gpu, static_cast<std::size_t>(std::max(follower, 0)));
         });
     }
 
     void estimate_visibility(const environment& variables, const launch& found) {
-        gpu_visibility seen = launcher_visibility(variables, found, known_.own.devices.size());
-        known_.own.visibility_known = seen.known;
-        known_.gpu_set_of_rank = std::move(seen.set_of_rank);
-        known_.local_rank = static_cast<std::size_t>(found.local_rank.value_or(0));
+        gpu_visibility seen = launcher_visibility(variables, found, state_.own.devices.size());
+        state_.own.visibility_known = seen.known;
+        state_.gpu_set_of_rank = std::move(seen.set_of_rank);
+        state_.local_rank = static_cast<std::size_t>(found.local_rank.value_or(0));
     }
 
-    [[nodiscard]] opaque open_device(const grant& given) const {
+    [[nodiscard]] opaque open_device(const assignment& given) const {
         try {
             return runtime_.open(given.ordinal);
         } catch (const backend_error& failure) {
-            if (!known_.plan.device(given).exclusive) throw;
-            throw backend_error{
-                fmt::format("{}\nGPU {} is in Exclusive Process mode, so another process may have taken "
-                            "it. Wait until that one ends, or use another GPU (AFFINITY_GPU).",
-                            failure.what(), given.ordinal)};
+            if (!state_.plan.device(given).exclusive) throw;
+            throw backend_error{formatted("{}\nGPU {} is in Exclusive Process mode, so another process may have taken "
+                                          "it. Wait until that one ends, or use another GPU (AFFINITY_GPU).",
+                                          failure.what(), given.ordinal)};
         }
     }
 
@@ -12765,13 +12717,14 @@ private:
     [[nodiscard]] std::vector<any_device> open() {
         std::vector<any_device> opened;
         ranks_.run([&] {
-            const rank_plan& mine = known_.mine();
-            if (mine.grants.empty()) return;
+            const rank_plan& mine = state_.mine();
+            if (mine.assignments.empty()) return;
             before_ = runtime_.current();
-            for (const grant& given : mine.grants) opened.push_back({runtime_, given.ordinal, open_device(given)});
+            for (const assignment& given : mine.assignments)
+                opened.push_back({runtime_, given.ordinal, open_device(given)});
             // Opening binds CUDA's primary context, but the program may have chosen another, such as a green one.
             for (any_device& device : opened)
-                if (before_ && known_.wishes.adopt_device && device.ordinal == known_.own.bound.front())
+                if (before_ && state_.settings.adopt_device && device.ordinal == state_.own.bound.front())
                     device.binding = *before_;
             opened[mine.thread_map.front()].bind();
         });
@@ -12780,10 +12733,10 @@ private:
 
     /// Prints the map and saves the snapshot, if any rank asked. A job that cannot start needs them most.
     void publish() {
-        const bool publishes = !known_.own.estimated || known_.local_rank == 0;
+        const bool publishes = !state_.own.estimated || state_.local_rank == 0;
         if (first_requester_[save] < ranks_.link.size())
             gather(static_cast<int>(first_requester_[save]), [&](const snapshot& job) {
-                if (publishes) write_file(file_for_node(known_.wishes.snapshot), snapshot_json(job));
+                if (publishes) write_file(file_for_node(state_.settings.snapshot), snapshot_json(job));
             });
         if (first_requester_[print] < ranks_.link.size())
             gather(static_cast<int>(first_requester_[print]), [&](snapshot job) {
@@ -12792,8 +12745,8 @@ private:
     }
 
     void name_host() {
-        runtime_.node().name(known_.own);
-        ranks_.name_host(known_.own.hostname);
+        runtime_.node().name(state_.own);
+        ranks_.name_host(state_.own.hostname);
     }
 
     /// Lets `update` change this rank's record, exchanges the node's, and plans. Gives whether all plans are valid.
@@ -12802,43 +12755,43 @@ private:
         const gathered_texts texts{ranks_, neighbours_,
                                    [&] {
                                        update();
-                                       return encode(known_.own);
+                                       return encode(state_.own);
                                    },
                                    [&](auto mine, auto all) { ranks_.link.gather_neighbours(mine, all); }};
         std::array<std::int64_t, 1> valid{};
         ranks_.run(
             [&] {
-                known_.plan = plan_node(node_from(texts));
-                known_.local_rank = 0;
-                for (const rank_record& record : known_.plan.records)
-                    if (record.rank < known_.own.rank) ++known_.local_rank;
-                valid[0] = known_.plan.first_error() == nullptr ? 1 : 0;
+                state_.plan = plan_node(node_from(texts));
+                state_.local_rank = 0;
+                for (const rank_record& record : state_.plan.records)
+                    if (record.rank < state_.own.rank) ++state_.local_rank;
+                valid[0] = state_.plan.first_error() == nullptr ? 1 : 0;
             },
             valid);
         return valid[0] == 1;
     }
 
     [[nodiscard]] std::vector<rank_record> node_from(const gathered_texts& texts) const {
-        if (known_.own.estimated)
-            return estimated_node(known_.own, known_.local_rank, known_.gpu_set_of_rank, known_.wishes.gpu);
-        const std::string key = node_key(known_.own);
+        if (state_.own.estimated)
+            return estimated_node(state_.own, state_.local_rank, state_.gpu_set_of_rank, state_.settings.gpu);
+        const std::string key = node_key(state_.own);
         std::vector<rank_record> node;
         std::size_t with_own_rank = 0;
         for (std::size_t index = 0; index < texts.size(); ++index) {
             rank_record record = decode(texts[index]);
-            if (record.rank == known_.own.rank) ++with_own_rank;
+            if (record.rank == state_.own.rank) ++with_own_rank;
             if (node_key(record) == key) node.push_back(std::move(record));
         }
         if (with_own_rank != 1)
-            throw group_error{fmt::format("{} ranks of the group say that they are rank {}. Give each rank its own "
-                                          "number; if a launcher's variable is stale, unset it.",
-                                          with_own_rank, known_.own.rank)};
+            throw group_error{formatted("{} ranks of the group say that they are rank {}. Give each rank its own "
+                                        "number; if a launcher's variable is stale, unset it.",
+                                        with_own_rank, state_.own.rank)};
         return node;
     }
 
     agreement ranks_;
     any_backend& runtime_;
-    survey& known_;
+    node_state& state_;
     std::optional<opaque> before_;
     const int exceptions_ = std::uncaught_exceptions();
     int neighbours_ = 0;
@@ -12851,35 +12804,35 @@ private:
 // What the plan means for this rank's context and pools.
 namespace AFFINITY_NAMESPACE::detail {
 
-[[nodiscard]] inline rank_summary summarize(const survey& known) {
-    rank_summary summary{.local_rank = static_cast<int>(known.local_rank),
-                         .local_size = static_cast<int>(known.plan.ranks.size()),
-                         .estimated = known.own.estimated,
-                         .thread_map = known.mine().thread_map,
-                         .findings = known.plan.findings};
-    for (const grant& given : known.mine().grants)
-        summary.devices.push_back({known.plan.entry(known.local_rank, given), given.sharers, given.budget_bytes});
+[[nodiscard]] inline rank_summary summarize(const node_state& state) {
+    rank_summary summary{.local_rank = static_cast<int>(state.local_rank),
+                         .local_size = static_cast<int>(state.plan.ranks.size()),
+                         .estimated = state.own.estimated,
+                         .thread_map = state.mine().thread_map,
+                         .findings = state.plan.findings};
+    for (const assignment& given : state.mine().assignments)
+        summary.devices.push_back({state.plan.entry(state.local_rank, given), given.sharers, given.budget_bytes});
     return summary;
 }
 
 /// Names the one setting that limits this budget.
-[[nodiscard]] inline std::string larger_budget_advice(const survey& known, const grant& given) {
-    const std::optional<std::size_t> cap = bytes_of(known.plan.node_options().cap, given.share_bytes);
+[[nodiscard]] inline std::string larger_budget_advice(const node_state& state, const assignment& given) {
+    const std::optional<std::size_t> cap = bytes_of(state.plan.node_options().cap, given.share_bytes);
     if (cap && *cap < given.budget_bytes + small_chunk) return "Or raise AFFINITY_CAP.";
-    if (!to_string(known.wishes.quota).empty()) return "Or raise AFFINITY_QUOTA.";
-    if (given.sharers > 1 && known.own.estimated)
-        return fmt::format("Or call exchange_to_verify(): that {} ranks share this GPU is an estimate.", given.sharers);
-    if (given.sharers > 1) return fmt::format("Or start fewer than {} ranks on each GPU.", given.sharers);
-    if (known.plan.node_options().fraction.value_or(known.plan.is_integrated(given) ? 0.5 : 1) < 1)
+    if (!to_string(state.settings.quota).empty()) return "Or raise AFFINITY_QUOTA.";
+    if (given.sharers > 1 && state.own.estimated)
+        return formatted("Or call exchange_to_verify(): that {} ranks share this GPU is an estimate.", given.sharers);
+    if (given.sharers > 1) return formatted("Or start fewer than {} ranks on each GPU.", given.sharers);
+    if (state.plan.node_options().fraction.value_or(state.plan.is_integrated(given) ? 0.5 : 1) < 1)
         return "Or raise AFFINITY_FRACTION.";
-    return fmt::format("Or use more GPUs; lowering AFFINITY_HEADROOM would give at most {} more.",
-                       format_bytes(minus_or_zero(given.share_bytes, given.budget_bytes)));
+    return formatted("Or use more GPUs; lowering AFFINITY_HEADROOM would give at most {} more.",
+                     format_bytes(minus_or_zero(given.share_bytes, given.budget_bytes)));
 }
 
-[[nodiscard]] inline pool_identity identify_pool(const survey& known, const grant& given) {
-    const device_info& device = known.plan.entry(known.local_rank, given);
-    return {fmt::format("rank {} on {}", known.own.rank, printable(known.own.hostname, 64)), to_string(device),
-            device.total_bytes, given.sharers, larger_budget_advice(known, given)};
+[[nodiscard]] inline pool_identity identify_pool(const node_state& state, const assignment& given) {
+    const device_info& device = state.plan.entry(state.local_rank, given);
+    return {formatted("rank {} on {}", state.own.rank, printable(state.own.hostname, 64)), to_string(device),
+            device.total_bytes, given.sharers, larger_budget_advice(state, given)};
 }
 
 /// The least that the host and the rank's cgroups have available.
@@ -12891,18 +12844,18 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// One device's part of the node's limit on pinned memory, which is a quarter of `host_bytes` by default.
-[[nodiscard]] inline std::size_t pinned_budget(const survey& known, std::size_t host_bytes) {
+[[nodiscard]] inline std::size_t pinned_budget(const node_state& state, std::size_t host_bytes) {
     std::size_t ranks = 0;
-    for (const rank_plan& rank : known.plan.ranks) ranks += rank.grants.empty() ? 0U : 1U;
-    const std::size_t limit = bytes_of(known.wishes.pinned_limit, host_bytes).value_or(host_bytes / 4);
-    return round_down(limit / ranks / known.mine().grants.size(), block_alignment);
+    for (const rank_plan& rank : state.plan.ranks) ranks += rank.assignments.empty() ? 0U : 1U;
+    const std::size_t limit = bytes_of(state.settings.pinned_limit, host_bytes).value_or(host_bytes / 4);
+    return round_down(limit / ranks / state.mine().assignments.size(), block_alignment);
 }
 
 [[nodiscard]] inline std::string peak_text(const pool_identity& owner, const memory_statistics& device,
                                            const memory_statistics& pinned) {
-    return fmt::format("affinity: {}, {}: peak {} in use and {} held, of a budget of {}; pinned peak {} of {}\n",
-                       owner.rank, owner.device, format_bytes(device.peak_in_use), format_bytes(device.peak_held),
-                       format_bytes(device.budget), format_bytes(pinned.peak_in_use), format_bytes(pinned.budget));
+    return formatted("affinity: {}, {}: peak {} in use and {} held, of a budget of {}; pinned peak {} of {}\n",
+                     owner.rank, owner.device, format_bytes(device.peak_in_use), format_bytes(device.peak_held),
+                     format_bytes(device.budget), format_bytes(pinned.peak_in_use), format_bytes(pinned.budget));
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -12912,28 +12865,28 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// Runs `step(link)` with the group's ranks connected.
 template <class Step>
-void while_connected(any_group& ranks, const options& wishes, Step step) {
+void while_connected(any_group& ranks, const options& settings, Step step) {
     struct call final : any_group::collective {
         explicit call(Step& given) : body{given} {}
         void run(channel& link) override { body(link); }
         Step& body;
     } collective{step};
-    ranks.connected(wishes, collective);
+    ranks.connected(settings, collective);
 }
 
 /// What is behind a `device_context`, from start-up to close: the plan, the devices and the group.
 class rank_state final : public rank_core {
 public:
-    rank_state(survey known, const any_group& ranks) : known_{std::move(known)}, group_{ranks.clone()} {}
+    rank_state(node_state state, const any_group& ranks) : state_{std::move(state)}, group_{ranks.clone()} {}
     rank_state(const rank_state&) = delete;
     rank_state& operator=(const rank_state&) = delete;
     ~rank_state() override { release_devices(); }
 
     void open(std::span<const any_device> opened, rank_summary& summary) {
-        summary = summarize(known_);
+        summary = summarize(state_);
         for (const any_device& each : opened) {
-            states_.push_back(std::make_shared<device_state>(each, known_.wishes));
-            devices.push_back(states_.back().get());
+            devices_.push_back(std::make_shared<device_state>(each, state_.settings));
+            devices.push_back(devices_.back().get());
         }
         if (!opened.empty()) host_bytes_ = available_host_bytes(opened.front().runtime.node().memory_limits());
         apply_budgets();
@@ -12944,31 +12897,31 @@ public:
         fork_.require_parent(); // the other ranks would take a forked child for its parent
         bool same_sharers = true;
         std::unique_ptr<any_group> next_group;
-        while_connected(ranks != nullptr ? *ranks : *group_, known_.wishes, [&](channel& link) {
-            survey next;
+        while_connected(ranks != nullptr ? *ranks : *group_, state_.settings, [&](channel& link) {
+            node_state next;
             startup steps{link, runtime, next};
             steps.rejoin([&] {
                 if (closed_) refuse_closed();
                 if (ranks != nullptr) next_group = ranks->clone();
-                next = known_;
+                next = state_;
                 next.own.bound.clear();
-                for (const grant& given : known_.mine().grants) next.own.bound.push_back(given.ordinal);
+                for (const assignment& given : state_.mine().assignments) next.own.bound.push_back(given.ordinal);
             });
             // Only once all have come, so that a refused call costs no rank its reservation.
             steps.together([&] {
-                for (const auto& each : states_) each->release_empty_chunks();
+                for (const auto& each : devices_) each->release_empty_chunks();
             });
             steps.measure([&](std::size_t index, device_info& entry) {
-                const memory_statistics pool = states_[index]->device_pool.statistics();
-                read_free_memory(states_[index]->device(), entry);
+                const memory_statistics pool = devices_[index]->device_pool.statistics();
+                read_free_memory(devices_[index]->device(), entry);
                 entry.held_bytes = pool.held + pool.charged;
             });
             steps.require_valid();
             rank_summary next_summary;
             steps.together([&] { next_summary = summarize(next); });
-            for (std::size_t index = 0; index < states_.size(); ++index)
+            for (std::size_t index = 0; index < devices_.size(); ++index)
                 same_sharers &= next_summary.devices[index].sharers == summary.devices[index].sharers;
-            known_ = std::move(next);
+            state_ = std::move(next);
             summary = std::move(next_summary);
             if (next_group) group_ = std::move(next_group);
             steps.together([&] { apply_budgets(); });
@@ -12977,20 +12930,20 @@ public:
     }
 
     device_core& home_of(const void* pointer) const override {
-        device_state& first = *states_.front();
-        if (states_.size() == 1) return first;
+        device_state& first = *devices_.front();
+        if (devices_.size() == 1) return first;
         const driver_scope here{first.device()}; // on a thread with no device, asking may touch device 0
         const int home = first.runtime->home_of(pointer).ordinal;
-        for (const auto& each : states_)
+        for (const auto& each : devices_)
             if (each->ordinal == home) return *each;
         return first;
     }
 
-    std::string report() const override { return report_text(combine({known_.plan})); }
+    std::string report() const override { return report_text(combine({state_.plan})); }
 
     /// Keeps the group, so that an exchange on a rank that has closed fails on all and hangs none.
     void close() override {
-        for (const auto& each : states_) each->require_unused();
+        for (const auto& each : devices_) each->require_unused();
         closed_ = true;
         // If one device fails, their destructors still give back what they can.
         for (const auto& each : release_devices()) each->close();
@@ -12998,20 +12951,21 @@ public:
 
 private:
     void apply_budgets() {
-        const rank_plan& mine = known_.mine();
-        for (std::size_t index = 0; index < states_.size(); ++index) {
-            states_[index]->identity = identify_pool(known_, mine.grants[index]);
-            states_[index]->device_pool.set_limit(mine.grants[index].budget_bytes);
-            states_[index]->cache_bytes = default_headroom(mine.grants[index].budget_bytes) / 2;
-            states_[index]->pinned_pool.set_limit(pinned_budget(known_, host_bytes_));
+        const rank_plan& mine = state_.mine();
+        for (std::size_t index = 0; index < devices_.size(); ++index) {
+            devices_[index]->identity = identify_pool(state_, mine.assignments[index]);
+            devices_[index]->device_pool.set_limit(mine.assignments[index].budget_bytes);
+            devices_[index]->cache_bytes = default_headroom(mine.assignments[index].budget_bytes) / 2;
+            devices_[index]->pinned_pool.set_limit(pinned_budget(state_, host_bytes_));
         }
-        for (std::size_t index = 0; index < states_.size(); ++index)
-            if (known_.wishes.reserve && !known_.plan.is_integrated(mine.grants[index])) states_[index]->reserve();
+        for (std::size_t index = 0; index < devices_.size(); ++index)
+            if (state_.settings.reserve && !state_.plan.is_integrated(mine.assignments[index]))
+                devices_[index]->reserve();
     }
 
     std::vector<std::shared_ptr<device_state>> release_devices() noexcept {
-        for (const auto& each : states_) {
-            if (known_.wishes.report_peak && !fork_.in_child())
+        for (const auto& each : devices_) {
+            if (state_.settings.report_peak && !fork_.in_child())
                 attempt([&] {
                     const std::string line = peak_text(each->identity, each->statistics(memory_kind::device),
                                                        each->statistics(memory_kind::pinned));
@@ -13020,27 +12974,27 @@ private:
             each->orphan();
         }
         devices.clear();
-        return std::move(states_);
+        return std::move(devices_);
     }
 
-    survey known_;
+    node_state state_;
     std::unique_ptr<any_group> group_;
-    std::vector<std::shared_ptr<device_state>> states_;
+    std::vector<std::shared_ptr<device_state>> devices_;
     std::size_t host_bytes_ = 0;
     const fork_guard fork_;
     bool closed_ = false;
 };
 
-AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& wishes, any_backend& runtime,
+AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& settings, any_backend& runtime,
                                                     rank_summary& summary) {
     std::unique_ptr<rank_state> started;
-    while_connected(ranks, wishes, [&](channel& link) {
-        survey known;
-        startup steps{link, runtime, known};
-        const std::vector<any_device> opened = steps.start(wishes);
+    while_connected(ranks, settings, [&](channel& link) {
+        node_state state;
+        startup steps{link, runtime, state};
+        const std::vector<any_device> opened = steps.start(settings);
         steps.require_valid();
         steps.together([&] {
-            started = std::make_unique<rank_state>(std::move(known), ranks);
+            started = std::make_unique<rank_state>(std::move(state), ranks);
             started->open(opened, summary);
         });
     });
@@ -13067,16 +13021,6 @@ AFFINITY_CORE void refuse_count(std::size_t count, std::size_t element_bytes) {
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/runtime/rank_state.hpp */
-
-#ifndef AFFINITY_DETAIL_CORE_SYSTEM_NAME_NODE_HPP
-#define AFFINITY_DETAIL_CORE_SYSTEM_NAME_NODE_HPP
-
-namespace AFFINITY_NAMESPACE::detail {
-
-AFFINITY_CORE void name_node(const node_reader& node, rank_record& record) { node.name(record); }
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/system/name_node.hpp */
 
 #ifndef AFFINITY_DETAIL_CORE_SYSTEM_VENDOR_DEVICES_HPP
 #define AFFINITY_DETAIL_CORE_SYSTEM_VENDOR_DEVICES_HPP
@@ -13211,7 +13155,7 @@ AFFINITY_CORE std::string nvidia_uuid(const char (&bytes)[16], std::string_view 
     std::string text = device_name.find(" MIG ") != std::string_view::npos ? "MIG" : "GPU";
     for (std::size_t index = 0; index < sizeof bytes; ++index) {
         const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
-        text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(bytes[index]));
+        text += formatted("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(bytes[index]));
     }
     return text;
 }
@@ -13235,7 +13179,7 @@ AFFINITY_CORE bool is_mi300a(const device_info& device) {
 AFFINITY_CORE bool has_mps_pipe() {
     const environment variables = environment::of_process();
     const std::string_view directory = variables.find("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
-    return ::access(fmt::format("{}/control", directory).c_str(), F_OK) == 0;
+    return ::access(formatted("{}/control", directory).c_str(), F_OK) == 0;
 }
 
 AFFINITY_CORE std::size_t handle_charge(gpu_vendor vendor, library_kind library, gpu_generation generation) {
@@ -13244,19 +13188,6 @@ AFFINITY_CORE std::size_t handle_charge(gpu_vendor vendor, library_kind library,
 
 } // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/system/vendor_devices.hpp */
-
-#ifndef AFFINITY_DETAIL_CORE_TEXT_FORMAT_TEXT_HPP
-#define AFFINITY_DETAIL_CORE_TEXT_FORMAT_TEXT_HPP
-
-namespace AFFINITY_NAMESPACE::detail {
-
-AFFINITY_CORE fmt::format_context::iterator format_text(const fmt::formatter<fmt::string_view>& specification,
-                                                        fmt::string_view text, fmt::format_context& context) {
-    return specification.format(text, context);
-}
-
-} // namespace AFFINITY_NAMESPACE::detail
-#endif /* affinity/core/text/format_text.hpp */
 
 #endif /* affinity/core/core.hpp */
 
@@ -13486,7 +13417,6 @@ public:
     using event_type = typename Api::event_type;
     using graph_type = typename Api::graph_type;
     static constexpr std::string_view name = Api::name;
-    static constexpr std::size_t blas_bytes = Api::blas_bytes;
 
     [[nodiscard]] std::vector<device_info> devices() {
         int count = 0;
@@ -13865,7 +13795,6 @@ namespace detail {
 struct cuda_api : cuda_errors, cuda_driver {
     static constexpr std::string_view name = "CUDA";
     static constexpr gpu_vendor vendor = gpu_vendor::nvidia;
-    static constexpr std::size_t blas_bytes = 68 * mib; // the first cuBLAS handle on Hopper; later ones take 64
 
     using binding = CUcontext;
     using stream_type = cudaStream_t;
@@ -14001,8 +13930,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -14070,7 +13997,6 @@ struct cublas_api {
     static constexpr std::string_view name = "cuBLAS";
     static constexpr std::string_view prefix = "cublas";
     static constexpr library_kind kind = library_kind::blas;
-    static constexpr std::size_t charge = cuda::blas_bytes;
     static constexpr auto success = CUBLAS_STATUS_SUCCESS;
     static constexpr auto create = cublasCreate;
     static constexpr auto destroy = cublasDestroy;
@@ -14275,8 +14201,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -14344,7 +14268,6 @@ struct cusolver_api {
     static constexpr std::string_view name = "cuSOLVER";
     static constexpr std::string_view prefix = "cusolverDn";
     static constexpr library_kind kind = library_kind::solver;
-    static constexpr std::size_t charge = 100 * mib;
     static constexpr auto success = CUSOLVER_STATUS_SUCCESS;
     static constexpr auto create = cusolverDnCreate;
     static constexpr auto destroy = cusolverDnDestroy;
@@ -14418,8 +14341,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -14487,7 +14408,6 @@ struct cusparse_api {
     static constexpr std::string_view name = "cuSPARSE";
     static constexpr std::string_view prefix = "cusparse";
     static constexpr library_kind kind = library_kind::sparse;
-    static constexpr std::size_t charge = 2 * mib;
     static constexpr auto success = CUSPARSE_STATUS_SUCCESS;
     static constexpr auto create = cusparseCreate;
     static constexpr auto destroy = cusparseDestroy;
@@ -14552,7 +14472,6 @@ struct hip_api {
     static constexpr std::string_view name = "HIP";
     static constexpr std::string_view prefix = "hip";
     static constexpr gpu_vendor vendor = std::same_as<hipStream_t, CUstream_st*> ? gpu_vendor::nvidia : gpu_vendor::amd;
-    static constexpr std::size_t blas_bytes = 128 * mib; // a rocBLAS handle on MI300; earlier GPUs take 32
 
     using binding = std::optional<int>;
     using stream_type = hipStream_t;
@@ -14755,8 +14674,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -14824,7 +14741,6 @@ struct hipblas_api {
     static constexpr std::string_view name = "hipBLAS";
     static constexpr std::string_view prefix = "hipblas";
     static constexpr library_kind kind = library_kind::blas;
-    static constexpr std::size_t charge = hip::blas_bytes;
     static constexpr auto success = HIPBLAS_STATUS_SUCCESS;
     static constexpr auto create = hipblasCreate;
     static constexpr auto destroy = hipblasDestroy;
@@ -14873,8 +14789,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -14942,7 +14856,6 @@ struct hipsolver_api {
     static constexpr std::string_view name = "hipSOLVER";
     static constexpr std::string_view prefix = "hipsolver";
     static constexpr library_kind kind = library_kind::solver;
-    static constexpr std::size_t charge = hip::blas_bytes;
     static constexpr auto success = HIPSOLVER_STATUS_SUCCESS;
     static constexpr auto create = hipsolverCreate;
     static constexpr auto destroy = hipsolverDestroy;
@@ -14982,8 +14895,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
@@ -15051,7 +14962,6 @@ struct hipsparse_api {
     static constexpr std::string_view name = "hipSPARSE";
     static constexpr std::string_view prefix = "hipsparse";
     static constexpr library_kind kind = library_kind::sparse;
-    static constexpr std::size_t charge = 4 * mib;
     static constexpr auto success = HIPSPARSE_STATUS_SUCCESS;
     static constexpr auto create = hipsparseCreate;
     static constexpr auto destroy = hipsparseDestroy;
@@ -15240,7 +15150,7 @@ public:
 
     [[nodiscard]] MPI_Comm communicator() const { return communicator_; }
 
-    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*wishes*/) {
+    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*settings*/) {
         if (!detail::mpi_is_running())
             throw usage_error{"an mpi_group works only between MPI_Init and MPI_Finalize. To choose the device before "
                               "MPI_Init, pass affinity::from_launcher{}."};
@@ -15600,8 +15510,6 @@ template <template <class> class Library, backend Backend>
         throw usage_error{
             std::string{"that library is switched off. Compile the file that defines AFFINITY_C_IMPLEMENTATION with "} +
             switches};
-    } else if constexpr (std::same_as<Library<Backend>, blas_of<Backend>>) {
-        return own.blas(); // which the lane caches
     } else {
         return own.template handle<Library<Backend>>();
     }

@@ -83,7 +83,75 @@
 #endif
 
 #include <string_view>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+[[nodiscard, gnu::noinline]] inline std::string format_arguments(fmt::string_view pattern, fmt::format_args arguments) {
+    return fmt::vformat(pattern, arguments);
+}
+
+/// `fmt::format`, but quick to compile: the pattern is not checked.
+/// CI checks the patterns, by compiling a copy of the library that calls `fmt::format` instead.
+template <class... Arguments>
+[[nodiscard]] std::string formatted(fmt::string_view pattern, const Arguments&... arguments) {
+    return format_arguments(pattern, fmt::make_format_args(arguments...));
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/format.hpp */
+
+#ifndef AFFINITY_DETAIL_CORE_TEXT_ORDER_HPP
+#define AFFINITY_DETAIL_CORE_TEXT_ORDER_HPP
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <numeric>
+#include <string>
+#include <vector>
+
+// The core's one sort and one index of names. Each instance of the standard ones costs every program a second to
+// compile.
+namespace AFFINITY_NAMESPACE::detail {
+
+[[nodiscard, gnu::noinline]] inline std::vector<std::size_t>
+sorted_positions(std::size_t count, const std::function<bool(std::size_t, std::size_t)>& less) {
+    std::vector<std::size_t> positions(count);
+    std::iota(positions.begin(), positions.end(), 0);
+    std::sort(positions.begin(), positions.end(), [&](std::size_t left, std::size_t right) {
+        return left < right ? !less(right, left) : less(left, right);
+    });
+    return positions;
+}
+
+/// Stable, and ascending by `key(item)`.
+template <class Item, class Key = std::identity>
+void sort_by(std::vector<Item>& items, Key key = {}) {
+    const auto less = [&](const Item& left, const Item& right) {
+        return std::invoke(key, left) < std::invoke(key, right);
+    };
+    if (std::is_sorted(items.begin(), items.end(), less)) return;
+    std::vector<Item> sorted;
+    for (const std::size_t position : sorted_positions(
+             items.size(), [&](std::size_t left, std::size_t right) { return less(items[left], items[right]); }))
+        sorted.push_back(std::move(items[position]));
+    items.swap(sorted);
+}
+
+/// Numbers names from 0, in the order in which they first come.
+class name_index {
+public:
+    [[gnu::noinline]] std::size_t number_of(const std::string& name) {
+        return numbers_.try_emplace(name, numbers_.size()).first->second;
+    }
+    [[nodiscard]] std::size_t size() const { return numbers_.size(); }
+
+private:
+    std::map<std::string, std::size_t> numbers_;
+};
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/core/text/order.hpp */
 
 #include <algorithm>
 #include <charconv>
@@ -139,7 +207,7 @@ inline void append_item(std::string& list, std::string_view separator, std::stri
 template <class Number>
 [[nodiscard]] std::string joined(const std::vector<Number>& numbers) {
     std::string list;
-    for (const Number number : numbers) append_item(list, ",", fmt::format("{}", number));
+    for (const Number number : numbers) append_item(list, ",", formatted("{}", number));
     return list;
 }
 
@@ -197,7 +265,7 @@ struct code_point {
         if (next.length > 0 && !is_control(next.value)) {
             result += bytes;
         } else {
-            for (const char byte : bytes) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+            for (const char byte : bytes) result += formatted("\\x{:02x}", static_cast<unsigned char>(byte));
         }
         text.remove_prefix(bytes.size());
     }
@@ -208,7 +276,7 @@ struct code_point {
 
 /// "1 rank", "4 ranks".
 [[nodiscard]] inline std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+    return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 /// Ascending numbers as "0-3,8", cut short after `most` runs.
@@ -273,12 +341,12 @@ namespace detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
-    if (bytes < kib) return fmt::format("{} B", bytes);
+    if (bytes < kib) return formatted("{} B", bytes);
     constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = static_cast<double>(bytes) / 1024;
     std::size_t unit = 0;
     for (; value >= 1023.5; ++unit) value /= 1024;
-    return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
+    return formatted("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
 }
 
 struct parsed_size {
@@ -290,9 +358,9 @@ struct parsed_size {
 
 /// One exact spelling for each value, which `parse_size` reads back.
 [[nodiscard]] inline std::string to_string(const parsed_size& size) {
-    if (size.percent) return fmt::format("{}%", *size.percent);
-    if (size.bytes > 0 && size.bytes % gib == 0) return fmt::format("{}GiB", size.bytes / gib);
-    if (size.bytes > 0 && size.bytes % mib == 0) return fmt::format("{}MiB", size.bytes / mib);
+    if (size.percent) return formatted("{}%", *size.percent);
+    if (size.bytes > 0 && size.bytes % gib == 0) return formatted("{}GiB", size.bytes / gib);
+    if (size.bytes > 0 && size.bytes % mib == 0) return formatted("{}MiB", size.bytes / mib);
     return std::to_string(size.bytes);
 }
 
@@ -365,8 +433,7 @@ namespace detail {
     for (std::size_t field = colons == 1 ? 1 : 0; field < fields.size(); ++field) {
         const auto read = std::from_chars(next, end, fields.at(field), 16);
         if (read.ec != std::errc{}) return address;
-        if (read.ptr == end)
-            return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
+        if (read.ptr == end) return formatted("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
         next = read.ptr + 1;
     }
     return address;
@@ -379,7 +446,7 @@ namespace detail {
         const std::string_view uuid = trimmed(device.uuid);
         append_item(text, " ", printable(uuid.substr(0, uuid.find('-', 4)), 24));
     }
-    if (device.partition.value_or(0) != 0) append_item(text, " ", fmt::format("part {}", *device.partition));
+    if (device.partition.value_or(0) != 0) append_item(text, " ", formatted("part {}", *device.partition));
     return text.empty() ? "unknown" : text;
 }
 
@@ -584,26 +651,15 @@ struct parsed_keys {
 
 [[nodiscard]] inline parsed_keys keys_of(std::span<const rank_record> node) {
     parsed_keys parsed;
-    std::map<std::tuple<std::string_view, std::string_view, int>, std::size_t> positions;
-    parsed.keys.reserve(node.size());
-    parsed.of_entry.reserve(node.size());
-    std::span<const device_info> previous;
-    for (const rank_record& record : node) {
-        for (std::size_t index = 0; index < record.devices.size(); ++index) {
-            const device_info& entry = record.devices[index];
-            // Most ranks list what the rank before them does.
-            if (index < previous.size() && entry.uuid == previous[index].uuid && entry.pci == previous[index].pci &&
-                entry.partition == previous[index].partition) {
-                parsed.of_entry.push_back(parsed.of_entry[parsed.of_entry.size() - previous.size()]);
-                continue;
-            }
+    name_index positions;
+    for (const rank_record& record : node)
+        for (const device_info& entry : record.devices) {
             const int partition = entry.partition.value_or(0);
-            const auto found = positions.try_emplace({entry.pci, entry.uuid, partition}, parsed.keys.size());
-            if (found.second) parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
-            parsed.of_entry.push_back(found.first->second);
+            parsed.of_entry.push_back(
+                positions.number_of(entry.pci + '\n' + entry.uuid + '\n' + std::to_string(partition)));
+            if (parsed.keys.size() < positions.size())
+                parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
         }
-        previous = record.devices;
-    }
     complete_keys(parsed.keys);
     return parsed;
 }
@@ -752,7 +808,7 @@ template <int Least, int Most>
 [[nodiscard]] int read_count(std::string_view text) {
     const auto count = parse_number<int>(text);
     if (!count || *count < Least || *count > Most)
-        throw bad_option{fmt::format("expected a whole number from {} to {}.", Least, Most)};
+        throw bad_option{formatted("expected a whole number from {} to {}.", Least, Most)};
     return *count;
 }
 
@@ -803,7 +859,7 @@ template <int Least, int Most>
 
 [[nodiscard]] inline std::string value_text(int value) { return std::to_string(value); }
 [[nodiscard]] inline std::string value_text(bool value) { return value ? "1" : "0"; }
-[[nodiscard]] inline std::string value_text(double value) { return fmt::format("{}", value); }
+[[nodiscard]] inline std::string value_text(double value) { return formatted("{}", value); }
 [[nodiscard]] inline std::string value_text(const std::string& value) { return value; }
 [[nodiscard]] inline std::string value_text(const memory_size& value) { return to_string(value); }
 [[nodiscard]] inline std::string value_text(const std::vector<double>& values) { return joined(values); }
@@ -839,14 +895,14 @@ template <auto Field, auto Read>
             scope,
             value_name,
             help,
-            [](options& wishes, std::string_view text) {
+            [](options& settings, std::string_view text) {
                 if (text.empty()) {
-                    wishes.*Field = options{}.*Field;
+                    settings.*Field = options{}.*Field;
                 } else {
-                    wishes.*Field = Read(text);
+                    settings.*Field = Read(text);
                 }
             },
-            [](const options& wishes) { return value_text(wishes.*Field); }};
+            [](const options& settings) { return value_text(settings.*Field); }};
 }
 
 // clang-format off
@@ -928,25 +984,25 @@ inline constexpr std::array option_table{
 }
 
 /// Sets one option from text. An error calls it by `source`: the variable, flag or field that the user wrote.
-inline void set_option(options& wishes, const option_entry& entry, std::string_view text, std::string_view source) {
+inline void set_option(options& settings, const option_entry& entry, std::string_view text, std::string_view source) {
     try {
         if (text.size() > longest_option_value) throw bad_option{"a value cannot be over 1 MiB long."};
         text = trimmed(text);
         // Env files and container specs hand quotes through as they were typed.
         if (text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\''))
             text = trimmed(text.substr(1, text.size() - 2));
-        entry.set(wishes, text);
+        entry.set(settings, text);
     } catch (const bad_option& failure) {
-        throw bad_option{fmt::format("{}={}: {}", source, in_quotes(text), failure.what())};
+        throw bad_option{formatted("{}={}: {}", source, in_quotes(text), failure.what())};
     }
 }
 
 /// Sets one option over the program's own. A rank that needs no device, such as a leader, is never given one.
-inline void override_option(options& wishes, const option_entry& entry, std::string_view text,
+inline void override_option(options& settings, const option_entry& entry, std::string_view text,
                             std::string_view source) {
-    const bool needs_none = wishes.devices == 0;
-    set_option(wishes, entry, text, source);
-    if (needs_none) wishes.devices = 0;
+    const bool needs_none = settings.devices == 0;
+    set_option(settings, entry, text, source);
+    if (needs_none) settings.devices = 0;
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -975,9 +1031,9 @@ public:
         put(text.size());
         bytes_ += text;
     }
-    void put(const options& wishes) {
+    void put(const options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) put(entry.get(wishes));
+            if (shapes_plan(entry)) put(entry.get(settings));
     }
     template <class T>
     void put(const std::optional<T>& value) {
@@ -1010,9 +1066,9 @@ public:
     void get(std::size_t& bytes) { bytes = number_up_to(largest_size); }
     void get(compute_mode& mode) { mode = static_cast<compute_mode>(number_up_to(compute_mode_names.size() - 1)); }
     void get(std::string& text) { text = take(number()); }
-    void get(options& wishes) {
+    void get(options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) set_option(wishes, entry, take(number()), entry.name);
+            if (shapes_plan(entry)) set_option(settings, entry, take(number()), entry.name);
     }
     template <class T>
     void get(std::optional<T>& value) {
@@ -1134,9 +1190,9 @@ inline void require_disjoint(const std::map<int, traffic>& peers) {
     std::uintptr_t written_until = 0;
     for (const addresses& next : extents) {
         if (next.start < (next.written ? used_until : written_until))
-            throw usage_error{fmt::format("a receive buffer overlaps another buffer of the exchange, at {:#x}. Give "
-                                          "each receive memory of its own.",
-                                          next.start)};
+            throw usage_error{formatted("a receive buffer overlaps another buffer of the exchange, at {:#x}. Give "
+                                        "each receive memory of its own.",
+                                        next.start)};
         used_until = std::max(used_until, next.end);
         if (next.written) written_until = next.end;
     }
@@ -1150,13 +1206,13 @@ sort_messages(std::span<const outgoing> sends, std::span<const incoming> receive
         const std::string_view kind = list == &traffic::sends ? "send" : "receive";
         if (peer == null_rank) return;
         if (peer < 0 || peer >= ranks)
-            throw usage_error{fmt::format("a {} names rank {}, but the communicator has {}. Name one of those, or "
-                                          "MPI_PROC_NULL for none.",
-                                          kind, peer, counted(static_cast<std::size_t>(ranks), "rank"))};
+            throw usage_error{formatted("a {} names rank {}, but the communicator has {}. Name one of those, or "
+                                        "MPI_PROC_NULL for none.",
+                                        kind, peer, counted(static_cast<std::size_t>(ranks), "rank"))};
         if (next.bytes > largest_size || (next.bytes > 0 && next.data == nullptr))
-            throw usage_error{fmt::format("a {} for rank {} has {} bytes at {}. Look for a size that is negative, or a "
-                                          "pointer that was never set.",
-                                          kind, peer, next.bytes, static_cast<const void*>(next.data))};
+            throw usage_error{formatted("a {} for rank {} has {} bytes at {}. Look for a size that is negative, or a "
+                                        "pointer that was never set.",
+                                        kind, peer, next.bytes, static_cast<const void*>(next.data))};
         (peers[peer].*list).push_back(next);
     };
     for (const outgoing& next : sends)
@@ -1176,19 +1232,18 @@ sort_messages(std::span<const outgoing> sends, std::span<const incoming> receive
 inline void require_match(int sender, std::span<const message> sent, int receiver, std::span<const message> expected) {
     for (std::size_t index = 0; index < std::max(sent.size(), expected.size()); ++index) {
         if (index == expected.size() || (index < sent.size() && sent[index].tag < expected[index].tag))
-            throw usage_error{fmt::format("rank {} sends {} with tag {} to rank {}, which has no receive for that "
-                                          "message. List each message at both ends.",
-                                          sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver)};
+            throw usage_error{formatted("rank {} sends {} with tag {} to rank {}, which has no receive for that "
+                                        "message. List each message at both ends.",
+                                        sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver)};
         if (index == sent.size() || expected[index].tag < sent[index].tag)
-            throw usage_error{fmt::format("rank {} expects {} with tag {} from rank {}, which does not send that "
-                                          "message. List each message at both ends.",
-                                          receiver, counted(expected[index].bytes, "byte"), expected[index].tag,
-                                          sender)};
+            throw usage_error{formatted("rank {} expects {} with tag {} from rank {}, which does not send that "
+                                        "message. List each message at both ends.",
+                                        receiver, counted(expected[index].bytes, "byte"), expected[index].tag, sender)};
         if (sent[index].bytes != expected[index].bytes)
-            throw usage_error{fmt::format("rank {} sends {} with tag {} to rank {}, which expects {}. Give both ends "
-                                          "the same size.",
-                                          sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver,
-                                          expected[index].bytes)};
+            throw usage_error{formatted("rank {} sends {} with tag {} to rank {}, which expects {}. Give both ends "
+                                        "the same size.",
+                                        sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver,
+                                        expected[index].bytes)};
     }
 }
 
@@ -1297,19 +1352,19 @@ template <backend Backend>
     for (const std::byte* address : ends) {
         const pointer_home home = gpu.runtime().home_of(address);
         if (home.where == pointer_home::kind::host_only)
-            throw usage_error{fmt::format("a buffer starts or ends at {}, which is not device memory. Check its size, "
-                                          "and send host memory with MPI itself.",
-                                          static_cast<const void*>(address))};
+            throw usage_error{formatted("a buffer starts or ends at {}, which is not device memory. Check its size, "
+                                        "and send host memory with MPI itself.",
+                                        static_cast<const void*>(address))};
         if (home.where != pointer_home::kind::device) continue;
         if (ordinal.value_or(home.ordinal) != home.ordinal)
-            throw usage_error{fmt::format("the buffers are on GPUs {} and {}. Make an exchange for each GPU.", *ordinal,
-                                          home.ordinal)};
+            throw usage_error{
+                formatted("the buffers are on GPUs {} and {}. Make an exchange for each GPU.", *ordinal, home.ordinal)};
         ordinal = home.ordinal;
     }
     for (int index = 0; index < gpu.device_count(); ++index)
         if (ordinal.value_or(gpu.ordinal()) == gpu.ordinal(index)) return index;
-    throw usage_error{fmt::format("the buffers are on GPU {}, which is not one of this rank's. Take them from a lane.",
-                                  ordinal.value_or(0))};
+    throw usage_error{formatted("the buffers are on GPU {}, which is not one of this rank's. Take them from a lane.",
+                                ordinal.value_or(0))};
 }
 
 /// `index` is the device that the rank exchanges on, if any.
@@ -1339,6 +1394,7 @@ template <backend Backend>
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -1352,10 +1408,10 @@ struct failure {
     std::array<char, 1024> text{};
 
     /// Call from a handler.
-    void capture(int rank, std::string_view host) noexcept {
+    void capture(int rank, const char* host) noexcept {
         const auto keep = [&](kind caught, const char* cause) {
             type = caught;
-            fmt::format_to_n(text.data(), text.size() - 1, "rank {} on {}: {}", rank, host, cause);
+            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
         };
         try {
             throw;
@@ -1674,7 +1730,7 @@ private:
 inline void write_file(const std::string& path, std::string_view text) {
     struct stat existing {};
     const bool in_place = ::lstat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode);
-    const std::string target = in_place ? path : fmt::format("{}.{}.partial", path, ::getpid());
+    const std::string target = in_place ? path : formatted("{}.{}.partial", path, ::getpid());
     const descriptor file{::open(target.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666)};
     while (file && !text.empty()) {
         const ssize_t count = ::write(file.get(), text.data(), text.size());
@@ -1684,17 +1740,17 @@ inline void write_file(const std::string& path, std::string_view text) {
     if (file && text.empty() && (in_place || ::rename(target.c_str(), path.c_str()) == 0)) return;
     const int cause = errno;
     if (file && !in_place) ::unlink(target.c_str());
-    throw bad_option{fmt::format("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
-                                 in_quotes(path), errno_text(cause))};
+    throw bad_option{formatted("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
+                               in_quotes(path), errno_text(cause))};
 }
 
 /// Opens `parent`/affinity-UID, making it if need be. Only a real folder that no other user can enter will do.
 [[nodiscard]] inline descriptor open_private_directory(const std::string& parent) {
-    const std::string path = fmt::format("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
+    const std::string path = formatted("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
     const auto refusal = [&](const std::string& cause) {
-        return group_error{fmt::format("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
-                                       "of yours that all ranks of the node can reach.",
-                                       in_quotes(path), cause)};
+        return group_error{formatted("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
+                                     "of yours that all ranks of the node can reach.",
+                                     in_quotes(path), cause)};
     };
     if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw refusal(errno_text(errno));
     descriptor directory{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};
@@ -1769,7 +1825,7 @@ public:
 
     /// Empty where it cannot be reached, as from another container.
     [[nodiscard]] static host_region attach(const region_handle& handle, std::size_t size) {
-        const std::string path = fmt::format("/proc/{}/fd/{}", handle.process, handle.file);
+        const std::string path = formatted("/proc/{}/fd/{}", handle.process, handle.file);
         // In another PID namespace those numbers mean some other file, which must not even be opened.
         std::array<char, 128> target{};
         if (::readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
@@ -1794,7 +1850,7 @@ private:
         if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
     }
 
-    [[nodiscard]] static std::string name_of(std::uint64_t token) { return fmt::format("affinity-{:016x}", token); }
+    [[nodiscard]] static std::string name_of(std::uint64_t token) { return formatted("affinity-{:016x}", token); }
 
     std::span<std::byte> bytes_;
     descriptor file_;
@@ -2012,7 +2068,7 @@ public:
 
     [[nodiscard]] MPI_Comm communicator() const { return communicator_; }
 
-    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*wishes*/) {
+    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*settings*/) {
         if (!detail::mpi_is_running())
             throw usage_error{"an mpi_group works only between MPI_Init and MPI_Finalize. To choose the device before "
                               "MPI_Init, pass affinity::from_launcher{}."};
@@ -2370,7 +2426,7 @@ struct route_trial {
     return {"route_not_measured",
             severity::note,
             {rank},
-            fmt::format("the pool has no room to time the routes ({}), so transfers are staged.", pair_kind_name(kind)),
+            formatted("the pool has no room to time the routes ({}), so transfers are staged.", pair_kind_name(kind)),
             "Make the exchange before filling the pool, or pass route::direct."};
 }
 
@@ -2381,9 +2437,9 @@ struct route_trial {
     return {"direct_is_slower",
             ratio >= 2 ? severity::warning : severity::note,
             {},
-            fmt::format("MPI takes device pointers, but \"direct\" is slower than staging ({}): it takes {:.1f} times "
-                        "as long, so transfers are staged.",
-                        pair_kind_name(kind), ratio),
+            formatted("MPI takes device pointers, but \"direct\" is slower than staging ({}): it takes {:.1f} times "
+                      "as long, so transfers are staged.",
+                      pair_kind_name(kind), ratio),
             "MPI may be copying through the host itself. Choose its GPU transport (Open MPI: --mca pml ucx --mca "
             "pml_ucx_tls any --mca pml_ucx_devices any; UCX_TLS, if set, needs cuda_ipc or rocm_ipc)."};
 }
@@ -2415,9 +2471,9 @@ struct exchange_plan {
         std::optional<driver_scope> on_device;
         state.on_device([&] {
             if (after.ordinal() != engine->device().ordinal)
-                throw wrong_device{fmt::format("the lane is on GPU {}, but the exchange's buffers are on GPU {}. Pass "
-                                               "a lane of that GPU.",
-                                               after.ordinal(), engine->device().ordinal)};
+                throw wrong_device{formatted("the lane is on GPU {}, but the exchange's buffers are on GPU {}. Pass "
+                                             "a lane of that GPU.",
+                                             after.ordinal(), engine->device().ordinal)};
             static_cast<void>(on_device.emplace(engine->device()));
             after.synchronize();
             for (const auto& [to, from] : to_self)
@@ -2425,9 +2481,9 @@ struct exchange_plan {
         });
         complete(transfers, state);
         if (state.failed_peer)
-            throw group_error{fmt::format("rank {} failed during the exchange, so what came from it is not valid. See "
-                                          "that rank's error.",
-                                          *state.failed_peer)};
+            throw group_error{formatted("rank {} failed during the exchange, so what came from it is not valid. See "
+                                        "that rank's error.",
+                                        *state.failed_peer)};
     }
 
     /// Completes `list`, and only then throws this rank's own failure.
@@ -2490,24 +2546,24 @@ struct environment {
 }
 
 /// Checks one option of the program, then lets its variable override it. An empty variable counts as unset.
-inline void resolve_option(options& wishes, const option_entry& entry, const environment& variables) {
-    set_option(wishes, entry, entry.get(wishes), "option " + std::string{entry.name});
+inline void resolve_option(options& settings, const option_entry& entry, const environment& variables) {
+    set_option(settings, entry, entry.get(settings), "option " + std::string{entry.name});
     const std::string name = variable_name(entry);
     if (const auto value = variables.find(name); value && !trimmed(*value).empty())
-        override_option(wishes, entry, *value, name);
+        override_option(settings, entry, *value, name);
 }
 
 /// The options in force: the program's, checked and overridden by the `AFFINITY_*` variables.
-[[nodiscard]] inline options resolved(options wishes, const environment& variables) {
-    for (const option_entry& entry : option_table) resolve_option(wishes, entry, variables);
-    return wishes;
+[[nodiscard]] inline options resolved(options settings, const environment& variables) {
+    for (const option_entry& entry : option_table) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The options that say how ranks find each other. They are needed, and so read, before the ranks can agree.
-[[nodiscard]] inline options meeting_options(options wishes, const environment& variables) {
+[[nodiscard]] inline options meeting_options(options settings, const environment& variables) {
     for (const option_entry& entry : option_table)
-        if (entry.scope == option_scope::meeting) resolve_option(wishes, entry, variables);
-    return wishes;
+        if (entry.scope == option_scope::meeting) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The outermost team size in `OMP_NUM_THREADS`; 0 where it gives none.
@@ -2527,9 +2583,8 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
         const std::string_view name = entry.substr(0, entry.find('='));
         if (lower_case(name.substr(0, 9)) != "affinity_" || std::find(known.begin(), known.end(), name) != known.end())
             continue;
-        warnings +=
-            fmt::format("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
-                        printable(name), nearest(name, known));
+        warnings += formatted("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
+                              printable(name), nearest(name, known));
     }
     return warnings;
 }
@@ -2540,7 +2595,7 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
     for (const std::string_view name :
          {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"})
         if (const auto value = variables.find(name))
-            append_item(masks, " ", fmt::format("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
+            append_item(masks, " ", formatted("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
     return masks;
 }
 
@@ -2560,7 +2615,8 @@ struct mpi_support {
 
 [[nodiscard]] inline std::string to_string(const mpi_support& support) {
     constexpr std::array names{"no", "unknown", "yes"};
-    return fmt::format("{} ({})", names.at(static_cast<std::size_t>(support.takes_device_pointers)), support.evidence);
+    return detail::formatted("{} ({})", names.at(static_cast<std::size_t>(support.takes_device_pointers)),
+                             support.evidence);
 }
 
 namespace detail {
@@ -2584,7 +2640,7 @@ struct mpi_identity {
         return parse_number<int>(split(number_after(words), '.').front()).value_or(0);
     };
     const auto named = [&](mpi_family family, std::string_view name) {
-        return mpi_identity{family, fmt::format("{} {}", name, number_after(name))};
+        return mpi_identity{family, formatted("{} {}", name, number_after(name))};
     };
     if (version.find("CRAY MPICH") != std::string_view::npos)
         return {mpi_family::cray_mpich, "Cray MPICH " + number_after("CRAY MPICH")};
@@ -2650,13 +2706,13 @@ public:
         const std::string_view other_layer = is_open_mpi() ? " Or do without UCX: --mca pml ob1." : "";
         if (!types)
             return unconfirmed("it sends through a UCX that does not say which memory it can move",
-                               fmt::format("Use UCX 1.10 or later.{}", other_layer));
+                               formatted("Use UCX 1.10 or later.{}", other_layer));
         if ((*types >> vendor_.ucx_memory_type & 1U) == 0)
-            return switched_off(fmt::format("it sends through a UCX that cannot move {} memory", vendor_.backend),
-                                fmt::format("If UCX_TLS is set, add {0}_copy and {0}_ipc to it; otherwise use a UCX "
-                                            "that was built --with-{0}.{1}",
-                                            vendor_.ucx_name, other_layer));
-        claim.evidence += fmt::format(", and its UCX moves {} memory", vendor_.backend);
+            return switched_off(formatted("it sends through a UCX that cannot move {} memory", vendor_.backend),
+                                formatted("If UCX_TLS is set, add {0}_copy and {0}_ipc to it; otherwise use a UCX "
+                                          "that was built --with-{0}.{1}",
+                                          vendor_.ucx_name, other_layer));
+        claim.evidence += formatted(", and its UCX moves {} memory", vendor_.backend);
         return claim;
     }
 
@@ -2711,11 +2767,11 @@ private:
 
     [[nodiscard]] mpi_support open_mpi_5() const {
         const std::optional<bool> says = probe_.call(vendor_.open_mpi_call);
-        if (says == true) return yes(fmt::format("{}() is 1", vendor_.open_mpi_call));
+        if (says == true) return yes(formatted("{}() is 1", vendor_.open_mpi_call));
         if (!says || probe_.exported_flag(vendor_.open_mpi_built) != true) return denied(vendor_.open_mpi_call, says);
         if (is_cuda() && probe_.setting(open_mpi_switch) == false)
             return switched_off("it was built with CUDA, but opal_cuda_support is 0", open_mpi_fix);
-        return switched_off(fmt::format("it was built with {}, but {}() is 0", vendor_.backend, vendor_.open_mpi_call),
+        return switched_off(formatted("it was built with {}, but {}() is 0", vendor_.backend, vendor_.open_mpi_call),
                             "Let each rank see its GPU at MPI_Init, and leave the MCA parameter accelerator unset.");
     }
 
@@ -2730,8 +2786,8 @@ private:
         const std::optional<bool> says = probe_.call(vendor_.mpich_call);
         if (says == true && misreads_mask())
             return unconfirmed("it reads each UUID in the mask as GPU 0, and is set to write to its peers' GPUs",
-                               fmt::format("Unset {}, or name the GPUs by number.", mpich_protocol));
-        if (says == true) return yes(fmt::format("{}() is 1", vendor_.mpich_call));
+                               formatted("Unset {}, or name the GPUs by number.", mpich_protocol));
+        if (says == true) return yes(formatted("{}() is 1", vendor_.mpich_call));
         if (says && number_if_any(probe_.variables, variable) == 0) return variable_is_off(variable);
         return denied(vendor_.mpich_call, says);
     }
@@ -2742,27 +2798,27 @@ private:
         const std::optional<bool> built = probe_.call(vendor_.mpich_call);
         if (built != true) return denied(vendor_.mpich_call, built);
         if (number_if_any(probe_.variables, variable) != 1) return variable_is_off(variable);
-        return yes(fmt::format("it was built with CUDA, and {} is 1", variable));
+        return yes(formatted("it was built with CUDA, and {} is 1", variable));
     }
 
     [[nodiscard]] mpi_support cray_mpich() const {
         constexpr std::string_view variable = "MPICH_GPU_SUPPORT_ENABLED";
         if (!probe_.has_loaded(vendor_.cray_library))
-            return switched_off(fmt::format("{} is not loaded", vendor_.cray_library),
-                                fmt::format("Link with the GPU's module loaded, such as {}, and set {}=1.",
-                                            vendor_.cray_module, variable));
+            return switched_off(formatted("{} is not loaded", vendor_.cray_library),
+                                formatted("Link with the GPU's module loaded, such as {}, and set {}=1.",
+                                          vendor_.cray_module, variable));
         if (number_if_any(probe_.variables, variable) != 1) return variable_is_off(variable);
-        return yes(fmt::format("{} is loaded, and {} is 1", vendor_.cray_library, variable));
+        return yes(formatted("{} is loaded, and {} is 1", vendor_.cray_library, variable));
     }
 
     [[nodiscard]] bool is_cuda() const { return vendor_.backend == "CUDA"; }
 
     [[nodiscard]] mpi_support yes(std::string_view why) const {
-        return {answer::yes, fmt::format("{}: {}", mpi_.name, why)};
+        return {answer::yes, formatted("{}: {}", mpi_.name, why)};
     }
     [[nodiscard]] mpi_support blocked(answer given, std::string_view why, finding obstacle) const {
-        std::string evidence = fmt::format("{}: {}", mpi_.name, why);
-        obstacle.message += fmt::format(" ({}).", evidence);
+        std::string evidence = formatted("{}: {}", mpi_.name, why);
+        obstacle.message += formatted(" ({}).", evidence);
         return {given, std::move(evidence), std::move(obstacle)};
     }
     [[nodiscard]] mpi_support unconfirmed(std::string_view why, std::string_view fix) const {
@@ -2776,12 +2832,11 @@ private:
                            "For direct transfers, link dynamically to Open MPI 5, MPICH 4, MVAPICH 4 or Cray MPICH.");
     }
     [[nodiscard]] mpi_support denied(std::string_view call, std::optional<bool> result) const {
-        if (!result) return unknown(fmt::format("it has no {}()", call));
-        return blocked(
-            answer::no, fmt::format("{}() is 0", call),
-            {.code = "mpi_not_gpu_aware",
-             .message = "MPI takes no device pointers",
-             .fix = fmt::format("For direct transfers, use an MPI that was built with {}.", vendor_.backend)});
+        if (!result) return unknown(formatted("it has no {}()", call));
+        return blocked(answer::no, formatted("{}() is 0", call),
+                       {.code = "mpi_not_gpu_aware",
+                        .message = "MPI takes no device pointers",
+                        .fix = formatted("For direct transfers, use an MPI that was built with {}.", vendor_.backend)});
     }
     [[nodiscard]] mpi_support switched_off(std::string_view why, std::string_view fix) const {
         return blocked(answer::no, why,
@@ -2792,8 +2847,8 @@ private:
     }
     [[nodiscard]] mpi_support variable_is_off(std::string_view variable) const {
         const auto value = probe_.variables.find(variable);
-        return switched_off(fmt::format("{} is {}", variable, value ? in_quotes(*value) : "not set"),
-                            fmt::format("Set {}=1.", variable));
+        return switched_off(formatted("{} is {}", variable, value ? in_quotes(*value) : "not set"),
+                            formatted("Set {}=1.", variable));
     }
 
     const mpi_probe& probe_;
@@ -2805,10 +2860,10 @@ private:
 [[nodiscard]] inline mpi_support decide_support(const mpi_probe& probe, std::string_view backend) {
     for (const vendor_names& vendor : vendor_names_table)
         if (vendor.backend == backend) return support_rules{probe, vendor}.verdict();
-    const std::string evidence = fmt::format("{}: it knows no {} GPUs", identify_mpi(probe.version).name, backend);
+    const std::string evidence = formatted("{}: it knows no {} GPUs", identify_mpi(probe.version).name, backend);
     return {mpi_support::answer::no, evidence,
             finding{.code = "mpi_not_gpu_aware",
-                    .message = fmt::format("MPI takes no device pointers ({}).", evidence),
+                    .message = formatted("MPI takes no device pointers ({}).", evidence),
                     .fix = "For direct transfers, run on CUDA or HIP."}};
 }
 
@@ -3404,9 +3459,9 @@ void validate_arguments(exchange_draft<Backend>& draft, std::span<const outgoing
             support = draft.tuning.support ? *draft.tuning.support : query_mpi_support<Backend>();
             if (draft.flows.empty() || support.takes_device_pointers == mpi_support::answer::yes) return;
             if (draft.requested == route::direct)
-                throw usage_error{fmt::format("route::direct needs an MPI that takes device pointers, and the answer "
-                                              "is {}. Pass route::automatic, which stages where it must.",
-                                              support)};
+                throw usage_error{formatted("route::direct needs an MPI that takes device pointers, and the answer "
+                                            "is {}. Pass route::automatic, which stages where it must.",
+                                            support)};
             votes[rank_without_support] = draft.rank();
         },
         votes);

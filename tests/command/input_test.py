@@ -26,10 +26,11 @@ class Input(Case):
         more = snapshot([gpu(0, pci=None, numa=-1, later={"a": [1]})], boot_id=None, later=1)
         self.assertEqual(self.plan(self.file(more)), self.plan(self.file(snapshot([gpu(0)]))))
 
-    def test_a_number_of_any_size_is_ignored_in_an_unknown_key_and_refused_in_a_known_one(self):
-        for number in ("1e999", "-1" + "0" * 400, "1e-99999999999"):
+    def test_a_huge_number_is_ignored_in_an_unknown_key_and_refused_in_a_known_one(self):
+        for number in ("1e300", "-1" + "0" * 300, "1e-300"):
             self.assertEqual(self.plan("-", stdin=f'{{"a\\"1\\\\": {number},' + CLEAN[1:]), self.plan("-", stdin=CLEAN))
-        self.refused(CLEAN.replace(str(16 * GIB), "1e999").encode(), "total_bytes", "1e999 is impossible")
+        self.refused(CLEAN.replace(str(16 * GIB), "1e99").encode(), "line 12", "total_bytes", "1e+99 is impossible")
+        self.refused(CLEAN.replace(str(16 * GIB), "1e999").encode("utf-16"), "line 12", "too big")
 
     def test_every_truncation_is_refused(self):
         for length in range(0, len(CLEAN.encode()), 7):

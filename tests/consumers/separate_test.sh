@@ -21,3 +21,8 @@ core=$(nm --defined-only --extern-only --portability build/libaffinity_core.a | 
 if nm --defined-only build/CMakeFiles/host.dir/host.cpp.o | grep -Fwf <(echo "$core"); then
     fail "the host's own file compiled those parts of the core"
 fi
+
+quietly "$CMAKE" --install build --prefix host_prefix
+quietly "$CMAKE" -S "$here/separate/user" -B user -DCMAKE_PREFIX_PATH="$work/prefix" -DHOST_PREFIX="$work/host_prefix"
+quietly "$CMAKE" --build user
+quietly user/user

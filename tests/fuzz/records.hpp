@@ -2,6 +2,7 @@
 
 #include "properties.hpp"
 
+#include "assumed_contexts.hpp"
 #include "plan_json.hpp"
 #include "snapshot_reader.hpp"
 
@@ -12,12 +13,12 @@ namespace fuzz {
 
 /// Any records that were accepted can be planned and shown, and no rank gets what its device does not have.
 inline void check_plan(const snapshot& job) {
-    const job_plan plan = plan_job(job, contexts::checked);
+    const job_plan plan = command::plan_unmeasured(job, command::contexts::checked);
     std::size_t ranks = 0;
     for (const node_plan& node : plan.nodes) {
         ranks += node.ranks.size();
         for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
-            for (const grant& given : node.ranks[rank].grants) {
+            for (const assignment& given : node.ranks[rank].assignments) {
                 const device_info& device = node.entry(rank, given);
                 MUST(given.ordinal == device.ordinal && given.sharers >= 1);
                 MUST(device.mode != compute_mode::prohibited);
@@ -28,7 +29,7 @@ inline void check_plan(const snapshot& job) {
     MUST(ranks == job.ranks.size());
     MUST(is_safe_to_show(report_text(plan)));
     const std::string json = command::plan_json(plan);
-    command::json_parser{json}.parse({});
+    MUST(command::json_document{json}.IsObject());
 }
 
 inline void snapshot_text(std::string_view text) {

@@ -2,7 +2,7 @@ include(GNUInstallDirs)
 
 # Both parsers are only headers, so a folder in CMAKE_PREFIX_PATH with include/CLI or include/rapidjson is enough.
 find_path(AFFINITY_CLI11_INCLUDE_DIR CLI/App.hpp)
-find_path(AFFINITY_RAPIDJSON_INCLUDE_DIR rapidjson/reader.h)
+find_path(AFFINITY_RAPIDJSON_INCLUDE_DIR rapidjson/document.h)
 set(missing)
 if(NOT AFFINITY_CLI11_INCLUDE_DIR OR CMAKE_DISABLE_FIND_PACKAGE_CLI11)
     list(APPEND missing "CLI11 2.1 or later (Debian: libcli11-dev)")
@@ -46,9 +46,9 @@ endif()
 message(STATUS "GPU backend of the affinity command: ${vendor}")
 
 # `show` and `exec` wait on drivers and launchers, so only reading, planning and printing are worth optimising.
-affinity_program(affinity_cli_flags LIBRARY STATIC SOURCES cli11_flags.cpp)
+affinity_program(affinity_cli_flags LIBRARY STATIC SOURCES arguments.cpp)
 target_include_directories(affinity_cli_flags SYSTEM PRIVATE ${AFFINITY_CLI11_INCLUDE_DIR})
-affinity_program(affinity_cli_live LIBRARY STATIC SOURCES arguments.cpp show.cpp exec.cpp hwloc_topology.cpp
+affinity_program(affinity_cli_live LIBRARY STATIC SOURCES show.cpp exec.cpp hwloc_topology.cpp
                  LINK affinity_cli_flags affinity_cli_reader affinity_enforce_preload)
 if(TARGET affinity::mpi)
     target_link_libraries(affinity_cli_live PRIVATE affinity::mpi)

@@ -1,126 +1,187 @@
-#include "arguments.hpp"
+#include "invocation.hpp"
 
-#include "cli11_flags.hpp"
-#include "flags.hpp"
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <fmt/ranges.h>
 
-#include <utility>
+#include <bit>
 
 namespace affinity::command {
 namespace {
 
 using detail::in_quotes;
-using word_list = std::span<const std::string_view>;
 
-/// Precedes a value that was joined to its flag. No argument can hold it, and CLI11 takes `--cap=` for a flag with no
-/// value.
-constexpr char joined_value = '\0';
+constexpr const char* usage = R"(affinity: the right GPU for every rank, and a fair share of its memory.
 
-/// What stands for a flag's value in help text: empty for a switch, and nothing for an unknown flag.
-std::optional<std::string_view> value_name_of(std::string_view name) {
-    if (const flag* own = find_flag(name)) return own->value_name;
-    if (const detail::option_entry* entry = detail::find_option(name)) return entry->value_name;
-    return std::nullopt;
+  affinity show [OPTIONS]                   under a launcher: print the live map, findings and verdict
+  affinity plan FILE [OPTIONS]              the same from a snapshot, on any machine; - is standard input
+  affinity plan --nodes N ... [OPTIONS]     the same for a job that you describe
+  affinity exec [OPTIONS] -- PROGRAM ...    place this rank, set its environment and run the program
+)";
+
+constexpr const char* footer =
+    R"(A switch is turned off as --no-sharing. Sizes are written as 1000M, 1.5GiB, 2GB or 10%.
+Exit status: 0 for a valid plan, 1 for none, 2 for bad input or usage. exec gives the program's own,
+or 126 if it cannot be run and 127 if it is not found.)";
+
+constexpr std::array<std::pair<verb, std::string_view>, 3> verb_names{
+    {{show_verb, "show"}, {plan_verb, "plan"}, {exec_verb, "exec"}}};
+
+/// "show and plan".
+std::string names_of(unsigned verbs) {
+    std::string names;
+    for (const auto& [action, name] : verb_names)
+        if ((verbs & action) != 0) detail::append_item(names, " and ", name);
+    return names;
 }
 
-/// Whether the next word is the flag's value. `exec --strict true` runs `true`, unless a `--` marks the program.
-bool starts_with_value(word_list rest, bool is_switch, verb action) {
-    if (rest.empty() || rest.front().starts_with("--")) return false;
-    return !is_switch || (detail::parse_switch(rest.front()) &&
-                          (action != exec_verb || std::find(rest.begin(), rest.end(), "--") != rest.end()));
+std::string with_replaced(std::string_view name, char from, char to) {
+    std::string text = detail::lower_case(detail::trimmed(name));
+    std::replace(text.begin(), text.end(), from, to);
+    return text;
 }
 
-/// Takes one word, or a flag and its value, off the front of `rest`, and spells it as CLI11 reads it. Users may
-/// write any letter case, '_' for '-', `--no-sharing`, `--sharing off`, and RELION's bare `--gpu`.
-std::string take_respelled(word_list& rest, verb action) {
-    const std::string_view word = rest.front() == "-h" ? "--help" : rest.front() == "-V" ? "--version" : rest.front();
-    rest = rest.subspan(1);
-    if (!word.starts_with("--")) return std::string{word};
-    const auto equals = word.find('=');
-    const std::string name = dashed(word.substr(2, equals - 2));
-    const auto with_value = [](std::string_view flag_name, std::string_view value) {
-        return fmt::format("--{}={}{}", dashed(detail::trimmed(flag_name)), joined_value, value);
-    };
-    const std::optional<std::string_view> value_name = value_name_of(name);
-    if (equals != std::string_view::npos)
-        return value_name ? with_value(name, word.substr(equals + 1)) : std::string{word};
-    if (!value_name)
-        return name.starts_with("no-") && value_name_of(name.substr(3)) == "" ? with_value(name.substr(3), "0")
-                                                                              : std::string{word};
-    if (starts_with_value(rest, value_name->empty(), action))
-        return with_value(name, std::exchange(rest, rest.subspan(1)).front());
-    return name == "gpu" ? with_value(name, "") : "--" + dashed(detail::trimmed(name));
+std::string read_path(std::string_view text) {
+    if (text.empty()) throw bad_option{"expected a file name."};
+    return std::string{text};
+}
+std::size_t read_gpu_memory(std::string_view text) {
+    const detail::parsed_size size = detail::parse_size(text);
+    if (size.percent || size.bytes < detail::mib) throw bad_option{"expected a size of 1 MiB or more, as in 80GiB."};
+    return size.bytes;
+}
+bool read_sees_all(std::string_view text) {
+    const std::string word = detail::lower_case(detail::trimmed(text));
+    if (word != "all" && word != "own") throw bad_option{"expected all or own."};
+    return word == "all";
+}
+program_picks read_program_picks(std::string_view text) {
+    const std::string word = with_replaced(text, '_', '-');
+    if (word != "zero" && word != "local-rank" && word != "rank")
+        throw bad_option{"expected zero, local-rank or rank."};
+    return word == "zero" ? program_picks::zero : word == "rank" ? program_picks::rank : program_picks::local_rank;
 }
 
-void apply_flag(invocation& call, const std::string& name, std::string_view text) {
-    if (text.starts_with("--"))
-        throw bad_option{fmt::format("--{0} needs a value: --{0} {1}.", name, *value_name_of(name))};
-    if (text.starts_with(joined_value)) text.remove_prefix(1);
-    if (const detail::option_entry* entry = detail::find_option(name)) {
-        options trial;
-        detail::set_option(trial, *entry, text, "--" + name);
-        return call.settings.push_back({entry, std::string{text}});
+/// Declares the flags to CLI11, which stores their values in `call`.
+class command_line {
+public:
+    explicit command_line(invocation& call) : call_{call} {
+        using detail::read_count;
+        parser.footer(footer);
+        parser.get_formatter()->column_width(30);
+        parser.set_help_flag("-h,--help", "print this text");
+        parser.allow_extras()->prefix_command(call.action == exec_verb)->option_defaults()->ignore_case()->take_all();
+        parser.add_flag("-V,--version", call.version, "print the version, and what this build supports");
+
+        verbs_ = show_verb | plan_verb | exec_verb;
+        add("strict", call.strict, "treat warnings as no valid plan");
+        add("bind", call.bind, "give each rank cores of its own near its GPU");
+        add("nic", call.nic, "give each rank the nearest fabric NICs");
+        add("topology", "FILE", call.topology_file, read_path, "take the node from lstopo's XML");
+        verbs_ = show_verb | plan_verb;
+        add("json", call.json, "print the plan as JSON");
+        add("svg", "FILE", call.svg, read_path, "draw the plan; - is standard output");
+        add("save", "FILE", call.save, read_path, "keep the snapshot; - is standard output");
+        add("all", call.all, "show every node and finding, without folding");
+        verbs_ = show_verb | exec_verb;
+        add("simulate", "FILE", call.simulate, read_path,
+            "use a simulated machine: rank i plays the snapshot's i-th rank");
+        verbs_ = show_verb;
+        add("no-mpi", call.no_mpi, "meet without MPI; each node prints its own map");
+        add("transfers", call.transfers, "also measure transfers between the ranks' GPUs");
+        verbs_ = plan_verb;
+        what_if& shape = call.shape;
+        add("nodes", "N", shape.nodes, read_count<1, 1'000'000>, "what if: so many nodes (1)");
+        add("ranks-per-node", "N", shape.ranks_per_node, read_count<1, detail::most_local_ranks>,
+            "what if: ranks on each (one for each GPU)");
+        add("gpus-per-node", "N", shape.gpus_per_node, read_count<0, detail::most_devices>,
+            "what if: GPUs on each (4, or the topology's)");
+        add("memory", "SIZE", shape.memory, read_gpu_memory, "what if: memory of each GPU (80GiB, or the topology's)");
+        add("visible", "all|own", shape.sees_all, read_sees_all,
+            "what if: a rank sees all of its node's GPUs, or only its own (all)");
+        add("exclusive", "", shape.exclusive, detail::read_switch, "what if: the GPUs are in Exclusive Process mode");
+        verbs_ = exec_verb;
+        add("keep-peers", call.keep_peers, "leave the other GPUs visible, after the rank's own");
+        add("program-picks", "HOW", call.picks, read_program_picks,
+            "the device that the program takes: zero, local-rank or rank (zero)");
+        add("virtual-local-rank", call.virtual_local_rank,
+            "set LOCAL_RANK to the rank's device, for more workers than GPUs");
+        add("enforce", call.enforce, "hold the program to its budget");
+        for (const detail::option_entry& entry : detail::option_table) add(entry);
     }
-    try {
-        find_flag(name)->set(call, text);
-    } catch (const bad_option& failure) {
-        throw bad_option{fmt::format("--{}={}: {}", name, detail::in_quotes(text), failure.what())};
+
+    CLI::App parser{usage, "affinity COMMAND"};
+    std::vector<std::string> names;
+
+private:
+    void add(const std::string& name, bool& flag, const char* help) { add(name, "", flag, detail::read_switch, help); }
+
+    template <class Value, class Read>
+    void add(const std::string& name, std::string_view value_name, Value& value, Read read, const char* help) {
+        const bool applies = call_.action == no_verb || (verbs_ & call_.action) != 0;
+        const std::string commands = names_of(verbs_);
+        declare(name, value_name, help,
+                applies ? "Flags of " + (std::popcount(verbs_) > 2 ? "all commands" : commands) : "",
+                [=, &value](const std::string& text) {
+                    if (!applies)
+                        throw bad_option{
+                            fmt::format("--{} is a flag of {}. Put that command before it.", name, commands)};
+                    try {
+                        value = read(text);
+                    } catch (const bad_option& failure) {
+                        throw bad_option{fmt::format("--{}={}: {}", name, in_quotes(text), failure.what())};
+                    }
+                });
     }
-}
 
-/// The flags that the command so far takes.
-std::vector<flag_handler> handlers_for(invocation& call) {
-    std::vector<flag_handler> handlers;
-    const auto add = [&](const std::string& name, std::string_view value_name) {
-        handlers.push_back({"--" + name, !value_name.empty(),
-                            [&call, name](const std::string& text) { apply_flag(call, name, text); }});
-    };
-    for (const flag& entry : flags)
-        if ((entry.verbs & call.action) != 0 || entry.name == "help" || entry.name == "version")
-            add(std::string{entry.name}, entry.value_name);
-    for (const detail::option_entry& entry : detail::option_table) add(dashed(entry.name), entry.value_name);
-    return handlers;
-}
-
-[[noreturn]] void refuse_flag(std::string_view word, std::span<const flag_handler> handlers, verb action) {
-    word = word.substr(0, word.find('='));
-    if (const flag* other = word.starts_with("--") ? find_flag(word.substr(2)) : nullptr)
-        throw bad_option{fmt::format("{} is a flag of {}. Put that command before it.", word, names_of(other->verbs))};
-    std::vector<std::string> known;
-    for (const flag& entry : flags)
-        if (action == no_verb) known.push_back("--" + std::string{entry.name});
-    for (const flag_handler& handler : handlers) known.push_back(handler.name);
-    const auto longer = std::find_if(
-        known.begin(), known.end(), [&](const std::string& name) { return word.size() > 4 && name.starts_with(word); });
-    throw bad_option{fmt::format("unknown flag {}. Did you mean {}? `affinity --help` lists them all.",
-                                 detail::in_quotes(word),
-                                 longer != known.end() ? *longer : detail::nearest(word, known))};
-}
-
-/// Applies the flags at the front of `words`. Gives the words after them, as they were typed.
-word_list read_flags(invocation& call, word_list words) {
-    std::vector<std::string> respelled;
-    std::vector<word_list> typed_from;
-    while (!words.empty() && words.front() != "--") {
-        typed_from.push_back(words);
-        respelled.push_back(take_respelled(words, call.action));
+    void add(const detail::option_entry& entry) {
+        const std::string name = with_replaced(entry.name, '_', '-');
+        const bool shown = call_.action != plan_verb || detail::shapes_plan(entry);
+        declare(name, entry.value_name, entry.help,
+                shown ? "Options, which override variables such as AFFINITY_HEADROOM" : "",
+                [this, name, &entry](const std::string& text) {
+                    options trial;
+                    detail::set_option(trial, entry, text, "--" + name);
+                    call_.settings.push_back({&entry, text});
+                });
     }
-    const std::vector<flag_handler> handlers = handlers_for(call);
-    const std::vector<std::string> rest = apply_leading_flags(handlers, respelled);
-    if (rest.empty()) return words;
-    if (rest.front().size() > 1 && rest.front().starts_with('-')) refuse_flag(rest.front(), handlers, call.action);
-    return typed_from[respelled.size() - rest.size()];
-}
 
-void set_verb(invocation& call, std::string_view word) {
-    std::vector<std::string> known;
-    for (const auto& [action, name] : verb_names) {
-        if (word == name) call.action = action;
-        known.emplace_back(name);
+    /// A flag with no `value_name` is a switch, and one in no `group` is left out of the help.
+    void declare(const std::string& name, std::string_view value_name, std::string_view help, const std::string& group,
+                 const std::function<void(const std::string&)>& set) {
+        const auto spell = [&](const std::string& spelling, const std::string& shown_in) {
+            CLI::Option* option = value_name.empty() ? parser.add_flag(spelling) : parser.add_option(spelling);
+            option->description(std::string{help})->type_name(std::string{value_name})->group(shown_in);
+            option->take_all()->trigger_on_parse()->each([=](const std::string& text) {
+                if (text.starts_with("--"))
+                    throw bad_option{fmt::format("--{0} needs a value: --{0} {1}.", name, value_name)};
+                set(text);
+            });
+        };
+        spell(names.emplace_back("--" + name), group);
+        if (name.find('-') != std::string::npos) spell("--" + with_replaced(name, '-', '_'), "");
+        if (value_name.empty()) spell("!--no-" + name, "");
     }
-    call.help |= word == "help";
-    if (call.action == no_verb && word != "help")
-        throw bad_option{fmt::format("unknown command {}. Did you mean {}? The commands are show, plan and exec.",
-                                     detail::in_quotes(word), detail::nearest(word, known))};
+
+    invocation& call_;
+    unsigned verbs_ = 0; ///< that take the flags being declared
+};
+
+void read_operands(invocation& call, const command_line& flags) {
+    bool may_be_flag = true;
+    for (const std::string& word : flags.parser.remaining()) {
+        if (may_be_flag && word == "--") {
+            may_be_flag = false;
+        } else if (may_be_flag && word.size() > 1 && word.starts_with('-')) {
+            const std::string name = word.substr(0, word.find('='));
+            throw bad_option{fmt::format("unknown flag {}. Did you mean {}? `affinity --help` lists them all.",
+                                         in_quotes(name), detail::nearest(name, flags.names))};
+        } else {
+            call.operands.push_back(word);
+            may_be_flag &= call.action != exec_verb;
+        }
+    }
 }
 
 void validate(const invocation& call) {
@@ -133,7 +194,7 @@ void validate(const invocation& call) {
                                          : "To replay a snapshot, use `affinity plan FILE`.")};
     if (call.action == exec_verb && call.operands.empty())
         throw bad_option{"exec needs a program: affinity exec -- PROGRAM [ARGUMENT...]"};
-    const bool describes_job = call.what_if_shape || (call.operands.empty() && !call.topology_file.empty());
+    const bool describes_job = call.shape != what_if{} || (call.operands.empty() && !call.topology_file.empty());
     if (call.action == plan_verb && call.operands.empty() != describes_job)
         throw bad_option{"plan needs either a snapshot (a file, or - for standard input) or what-if flags such as "
                          "--nodes 2 --ranks-per-node 8 --topology node.xml, and not both."};
@@ -147,21 +208,29 @@ void validate(const invocation& call) {
 
 } // namespace
 
-invocation parse_arguments(word_list words) {
+invocation parse_arguments(std::span<const std::string_view> words) {
     invocation call;
-    for (bool reads_flags = true; !words.empty(); words = words.subspan(1)) {
-        if (reads_flags) words = read_flags(call, words);
-        if (words.empty()) break;
-        if (reads_flags && words.front() == "--") {
-            reads_flags = false;
-        } else if (call.action == no_verb) {
-            set_verb(call, words.front());
-        } else {
-            call.operands.emplace_back(words.front());
-            reads_flags &= call.action != exec_verb;
-        }
+    std::vector<std::string> rest{words.rbegin(), words.rend()}; // as CLI11 takes them
+    if (!rest.empty() && !rest.back().starts_with('-')) {
+        std::vector<std::string> verbs;
+        for (const auto& [action, name] : verb_names)
+            if (verbs.emplace_back(name) == rest.back()) call.action = action;
+        if (call.action == no_verb && rest.back() != "help")
+            throw bad_option{fmt::format("unknown command {}. Did you mean {}? The commands are {}.",
+                                         in_quotes(rest.back()), detail::nearest(rest.back(), verbs),
+                                         fmt::join(verbs, ", "))};
+        call.action == no_verb ? static_cast<void>(rest.back() = "--help") : rest.pop_back();
     }
-    if (!call.help && !call.version) validate(call);
+    command_line flags{call};
+    try {
+        flags.parser.parse(rest);
+    } catch (const CLI::CallForHelp&) {
+        return {.help = flags.parser.help()};
+    } catch (const CLI::ParseError& failure) {
+        throw bad_option{detail::printable(failure.what()) + ". `affinity --help` lists the flags."};
+    }
+    read_operands(call, flags);
+    if (!call.version) validate(call);
     return call;
 }
 

@@ -16,7 +16,7 @@ struct core_request {
     friend bool operator==(const core_request&, const core_request&) = default;
 };
 
-struct core_grant {
+struct rank_cores {
     std::vector<int> cpus{};
     int cores = 0;
     bool kept = false;   ///< the launcher had given the rank these CPUs alone
@@ -32,7 +32,7 @@ struct core_grant {
 class core_assignment {
 public:
     core_assignment(const topology& node, std::span<const core_request> requests)
-        : node_{node}, requests_{requests}, grants_(requests.size()), users_(node.cores.size()) {
+        : node_{node}, requests_{requests}, assignments_(requests.size()), users_(node.cores.size()) {
         form_groups();
         order_preferences();
         take_first_cores();
@@ -42,11 +42,11 @@ public:
         make_contiguous();
         std::fill(users_.begin(), users_.end(), 0);
         for (group& next : groups_) divide(next);
-        for (const group& next : groups_) grant(next);
+        for (const group& next : groups_) assign(next);
     }
 
     /// One for each request.
-    [[nodiscard]] const std::vector<core_grant>& grants() const { return grants_; }
+    [[nodiscard]] const std::vector<rank_cores>& assignments() const { return assignments_; }
 
 private:
     using distance = detail::gpu_distance;
@@ -92,7 +92,7 @@ private:
                 contenders = std::max(contenders, ranks_on[static_cast<std::size_t>(cpu)]);
             const core_list usable = cores_within(request.cpus);
             if (contenders == 1 && (requests_.size() > 1 || request.cpus != node_.allowed_cpus)) {
-                grants_[rank] = {.cpus = request.cpus, .cores = static_cast<int>(usable.size()), .kept = true};
+                assignments_[rank] = {.cpus = request.cpus, .cores = static_cast<int>(usable.size()), .kept = true};
                 continue;
             }
             const std::vector<distance> distance_of = distances_from(request.gpus);
@@ -205,12 +205,12 @@ private:
         }
     }
 
-    void grant(const group& next) {
+    void assign(const group& next) {
         for (std::size_t index = 0; index < next.ranks.size(); ++index) {
             const core_request& request = requests_[next.ranks[index]];
             const bool gpus_are_located = std::any_of(request.gpus.begin(), request.gpus.end(),
                                                       [](const locality& gpu) { return !gpu.cpus.empty(); });
-            core_grant& given = grants_[next.ranks[index]];
+            rank_cores& given = assignments_[next.ranks[index]];
             for (const std::size_t core : next.of_rank[index]) {
                 const std::vector<int>& threads = node_.cores[core].cpus;
                 std::set_intersection(threads.begin(), threads.end(), request.cpus.begin(), request.cpus.end(),
@@ -225,7 +225,7 @@ private:
 
     const topology& node_;
     std::span<const core_request> requests_;
-    std::vector<core_grant> grants_;
+    std::vector<rank_cores> assignments_;
     std::vector<int> users_; ///< by core: the groups that took it, and after `divide` the ranks
     std::vector<group> groups_;
 };

@@ -1,9 +1,8 @@
 #pragma once
 
-#include "snapshot_file.hpp"
+#include "assumed_contexts.hpp"
+#include "snapshot_reader.hpp"
 #include "what_if.hpp"
-
-#include <affinity/core/placement/plan.hpp>
 
 // Plans a saved or a described job, with no GPU and no launcher.
 namespace affinity::command {
@@ -21,10 +20,10 @@ inline void apply_settings(snapshot& job, std::span<const option_value> settings
     const auto node = call.topology_file.empty() ? std::nullopt : std::optional{load_topology(call.topology_file)};
     snapshot job;
     if (call.operands.empty()) {
-        options wishes;
+        options combined;
         for (const option_value& setting : settings)
-            detail::set_option(wishes, *setting.entry, setting.text, setting.entry->name);
-        job = what_if_job(call.what_if_shape.value_or(what_if{}), node, wishes.devices);
+            detail::set_option(combined, *setting.entry, setting.text, setting.entry->name);
+        job = what_if_job(call.shape, node, combined.devices);
     } else {
         job = load_snapshot(call.operands.front());
         for (rank_record& record : job.ranks) {
@@ -34,7 +33,7 @@ inline void apply_settings(snapshot& job, std::span<const option_value> settings
     }
     apply_settings(job, settings);
     detail::job_plan plan =
-        detail::plan_job(std::move(job), call.operands.empty() ? detail::contexts::assumed : detail::contexts::checked);
+        plan_unmeasured(std::move(job), call.operands.empty() ? contexts::assumed : contexts::checked);
     if (!node || (!call.bind && !call.nic)) return plan;
     host_request latest; // identical nodes are planned once
     std::vector<host_entry> entries;

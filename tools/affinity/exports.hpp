@@ -18,8 +18,8 @@ namespace affinity::command {
 
 /// With several devices, the budget that is safe on each.
 [[nodiscard]] inline std::size_t least_budget(const detail::rank_plan& rank) {
-    std::size_t bytes = rank.grants.empty() ? 0 : SIZE_MAX;
-    for (const detail::grant& given : rank.grants) bytes = std::min(bytes, given.budget_bytes);
+    std::size_t bytes = rank.assignments.empty() ? 0 : SIZE_MAX;
+    for (const detail::assignment& given : rank.assignments) bytes = std::min(bytes, given.budget_bytes);
     return bytes;
 }
 
@@ -29,11 +29,11 @@ namespace affinity::command {
     const rank_record& record = node.records[local_rank];
     const detail::rank_plan& rank = node.ranks[local_rank];
     int sharers = 0;
-    for (const detail::grant& given : rank.grants) sharers = std::max(sharers, given.sharers);
+    for (const detail::assignment& given : rank.assignments) sharers = std::max(sharers, given.sharers);
 
     std::vector<exported> exports;
     // A rank that wants no device has listed none, so its peers stay as the old masks show them.
-    if (!shows_peers(call) || !rank.grants.empty())
+    if (!shows_peers(call) || !rank.assignments.empty())
         exports = masks_showing(order.shown, record.devices.size(), rules, variables);
     exports.push_back({"AFFINITY_LOCAL_RANK", std::to_string(local_rank)});
     exports.push_back({"AFFINITY_SHARING_COUNT", std::to_string(sharers)});

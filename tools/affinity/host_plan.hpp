@@ -18,7 +18,7 @@ struct host_request {
 
 /// Each list is by local rank, and empty where it was not asked for.
 struct host_plan {
-    std::vector<core_grant> cores{};
+    std::vector<rank_cores> cores{};
     std::vector<std::vector<std::size_t>> nics{}; ///< positions in `fabric`
     std::vector<nic> fabric{};
 };
@@ -87,7 +87,7 @@ inline void locate_rank(rank_record& record, const topology& node) {
         core_request& next = request.ranks.emplace_back();
         next.cpus = detail::parse_cpu_list(plan.records[rank].cpus);
         next.threads = plan.records[rank].wishes.threads;
-        for (const detail::grant& given : plan.ranks[rank].grants)
+        for (const detail::assignment& given : plan.ranks[rank].assignments)
             next.gpus.push_back(locality_of(node, plan.entry(rank, given)));
         if (std::none_of(node.cores.begin(), node.cores.end(),
                          [&](const cpu_core& core) { return intersect(core.cpus, next.cpus); }))
@@ -98,7 +98,7 @@ inline void locate_rank(rank_record& record, const topology& node) {
 
 [[nodiscard]] inline host_plan plan_host(const topology& node, const host_request& request) {
     host_plan host;
-    if (request.bind) host.cores = core_assignment{node, request.ranks}.grants();
+    if (request.bind) host.cores = core_assignment{node, request.ranks}.assignments();
     if (!request.nic) return host;
     std::vector<std::vector<locality>> places;
     for (std::size_t rank = 0; rank < request.ranks.size(); ++rank) {
@@ -116,7 +116,7 @@ inline void locate_rank(rank_record& record, const topology& node) {
 [[nodiscard]] inline std::vector<host_entry> entries_of(const host_plan& host, const topology& node) {
     std::vector<host_entry> entries(std::max(host.cores.size(), host.nics.size()));
     for (std::size_t rank = 0; rank < host.cores.size(); ++rank) {
-        const core_grant& given = host.cores[rank];
+        const rank_cores& given = host.cores[rank];
         entries[rank] = {.kept = given.kept, .shared = given.shared, .far = given.far};
         set_cpus(entries[rank], node, given.cpus);
     }

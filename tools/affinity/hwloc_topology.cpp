@@ -2,11 +2,12 @@
 
 #if defined(AFFINITY_HAS_HWLOC)
 #include "input_file.hpp"
-#include "utf8_text.hpp"
 
 #include <affinity/core/system/node.hpp>
 
 #include <hwloc.h>
+#include <rapidjson/encodedstream.h>
+#include <rapidjson/memorystream.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -72,12 +73,23 @@ bool crashes_hwloc(const std::string& xml) {
     return crashed;
 }
 
+/// From UTF-8, UTF-16 or UTF-32. What cannot be decoded is left out.
+std::string utf8_text(std::string_view bytes) {
+    struct {
+        std::string text;
+        void Put(char byte) { text += byte; }
+    } output;
+    rapidjson::MemoryStream raw{bytes.data(), bytes.size()};
+    for (rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> input{raw}; input.Peek() != 0;)
+        rapidjson::Transcoder<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>>::Transcode(input, output);
+    return output.text;
+}
+
 hwloc_handle read_xml(const std::string& path) {
     const std::string wanted = "the output of `lstopo --of xml`";
     const std::optional<std::string> bytes = read_input(path, largest_topology_file, wanted);
     if (!bytes) throw bad_option{"it is larger than the limit of 64 MiB for a topology. Name " + wanted + '.'};
-    std::string storage;
-    std::string xml = std::string{detail::trimmed(utf8_text(*bytes, storage))} + '\n';
+    std::string xml = std::string{detail::trimmed(utf8_text(*bytes))} + '\n';
     std::replace(xml.begin(), xml.end(), '\r', '\n'); // hwloc's own parser knows only Unix's line ends
     xml.erase(std::unique(xml.begin(), xml.end(), [](char left, char right) { return left == '\n' && right == '\n'; }),
               xml.end());

@@ -12,12 +12,14 @@ enum class program_picks { zero, local_rank, rank };
 
 /// A job of identical nodes, described by a few flags.
 struct what_if {
-    int nodes = 1;
+    std::optional<int> nodes{};          ///< 1 by default
     std::optional<int> ranks_per_node{}; ///< one for each GPU by default
     std::optional<int> gpus_per_node{};  ///< the topology's by default, or else 4
     std::optional<std::size_t> memory{}; ///< the topology's by default, or else 80 GiB
-    bool sees_all = true;
-    bool exclusive = false;
+    std::optional<bool> sees_all{};      ///< true by default
+    std::optional<bool> exclusive{};
+
+    bool operator==(const what_if&) const = default;
 };
 
 /// One of the library's options, as a flag or a variable gave it. The text has been checked.
@@ -29,7 +31,7 @@ struct option_value {
 /// What the command line asks for.
 struct invocation {
     verb action = no_verb;
-    bool help = false;
+    std::string help{}; ///< the text to print, if that is all
     bool version = false;
     bool json = false;
     bool strict = false;
@@ -46,9 +48,13 @@ struct invocation {
     std::string svg{};
     std::string save{};
     std::string simulate{};
-    std::optional<what_if> what_if_shape{};
+    what_if shape{};
     std::vector<option_value> settings{};
     std::vector<std::string> operands{}; ///< the snapshot of `plan`, or the program of `exec` and its arguments
 };
+
+/// `words` are without the command's own name. All that follows `--`, or the program of `exec`, is taken as it is.
+/// Every mistake is a `bad_option`.
+[[nodiscard]] invocation parse_arguments(std::span<const std::string_view> words);
 
 } // namespace affinity::command

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "exports.hpp"
-#include "snapshot_file.hpp"
+#include "snapshot_reader.hpp"
 
 #include <affinity/all.hpp>
 #include <affinity/core/runtime/startup.hpp>
@@ -63,7 +63,7 @@ inline void complete_record(rank_record& record, const std::optional<topology>& 
     return *process;
 }
 
-/// Collective. Calls `use(runtime, wishes)` with the backend that `call` asks for.
+/// Collective. Calls `use(runtime, settings)` with the backend that `call` asks for.
 template <class Use>
 auto with_backend(detail::channel& link, const invocation& call, const simulation& behaviour, Use use) {
     if (!call.simulate.empty()) {

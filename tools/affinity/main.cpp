@@ -1,6 +1,4 @@
-#include "arguments.hpp"
 #include "dry_run.hpp"
-#include "help.hpp"
 #include "live.hpp"
 
 #include <affinity/core/system/environment.hpp>
@@ -44,10 +42,10 @@ exit_status plan_command(const invocation& call) {
 }
 
 exit_status run(const invocation& call) {
-    if (call.help || call.version) {
-        print(call.help ? help_text(call.action)
-                        : fmt::format("affinity {}.{}.{}\n{}\n", AFFINITY_VERSION_MAJOR, AFFINITY_VERSION_MINOR,
-                                      AFFINITY_VERSION_PATCH, build_description()));
+    if (!call.help.empty() || call.version) {
+        print(!call.help.empty() ? call.help
+                                 : fmt::format("affinity {}.{}.{}\n{}\n", AFFINITY_VERSION_MAJOR,
+                                               AFFINITY_VERSION_MINOR, AFFINITY_VERSION_PATCH, build_description()));
         return valid_plan;
     }
     protect_input(call.simulate, call);

@@ -21,11 +21,11 @@ public:
     ~mpi_session() { MPI_Finalize(); }
 
     /// False where MPI did not understand the launcher, and made this rank a job of its own.
-    [[nodiscard]] static bool has_joined(const detail::environment& variables, const options& wishes) {
+    [[nodiscard]] static bool has_joined(const detail::environment& variables, const options& settings) {
         int size = 0;
         MPI_Comm_size(MPI_COMM_WORLD, &size);
         if (size > 1) return true;
-        const detail::launch found = detail::launch_of_process(variables, wishes);
+        const detail::launch found = detail::launch_of_process(variables, settings);
         return found.world_size.value_or(1) == 1 && found.local_size.value_or(1) == 1;
     }
 };

@@ -46,7 +46,8 @@ exit_status present(const detail::job_plan& plan, const invocation& call, const 
     if (call.json) {
         print(plan_json(plan));
     } else if (call.save != "-" && call.svg != "-") {
-        print(detail::report_text(plan, {.colour = wants_colour(), .fold = !call.all}));
+        print(detail::report_text(plan,
+                                  {.colour = wants_colour(), .fold = !call.all, .unfolding = " (--all shows them)"}));
     }
     if (plan.count(severity::error) == 0 && (!call.strict || plan.count(severity::warning) == 0)) return valid_plan;
     const finding& worst = plan.findings.front();

@@ -15,14 +15,14 @@ inline void append_rank_json(std::string& json, const detail::node_plan& node, s
         record.rank, detail::json_string(record.hostname), local_rank, node.ranks.size(),
         detail::json_string(record.cpus), nics);
     std::vector<int> by_thread;
-    for (const std::size_t index : rank.thread_map) by_thread.push_back(rank.grants[index].ordinal);
-    for (const detail::grant& given : rank.grants) {
+    for (const std::size_t index : rank.thread_map) by_thread.push_back(rank.assignments[index].ordinal);
+    for (const detail::assignment& given : rank.assignments) {
         const std::optional<int> numa = node.entry(local_rank, given).numa;
         json += fmt::format(R"({}{{"ordinal": {}, "sharers": {}, "budget_bytes": {}{}}})",
-                            &given == rank.grants.data() ? "" : ", ", given.ordinal, given.sharers, given.budget_bytes,
-                            numa ? fmt::format(R"(, "numa": {})", *numa) : "");
+                            &given == rank.assignments.data() ? "" : ", ", given.ordinal, given.sharers,
+                            given.budget_bytes, numa ? fmt::format(R"(, "numa": {})", *numa) : "");
     }
-    json += rank.grants.size() > 1 ? R"(], "thread_ordinals": [)" + detail::joined(by_thread) + "]}" : "]}";
+    json += rank.assignments.size() > 1 ? R"(], "thread_ordinals": [)" + detail::joined(by_thread) + "]}" : "]}";
 }
 
 [[nodiscard]] inline std::string finding_json(const finding& found) {

@@ -17,7 +17,7 @@ public:
         draw_legend();
         const detail::folded_nodes nodes = detail::fold_nodes(plan, fold);
         for (const std::vector<std::size_t>& layout : nodes.shown) draw_node(layout);
-        if (nodes.hidden > 0) paragraph(detail::hidden_text(nodes.hidden), {.colour = faint});
+        if (nodes.hidden > 0) paragraph(detail::hidden_text(nodes.hidden) + " (--all shows them)", {.colour = faint});
         draw_findings();
     }
 
@@ -27,7 +27,7 @@ private:
     using box = svg_canvas::box;
     struct user {
         std::size_t local_rank;
-        const detail::grant* given;
+        const detail::assignment* given;
     };
 
     struct host_row {
@@ -70,8 +70,9 @@ private:
         std::vector<std::vector<user>> users(node.hardware.devices.size());
         std::vector<int> without;
         for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
-            if (node.ranks[rank].grants.empty()) without.push_back(node.records[rank].rank);
-            for (const detail::grant& given : node.ranks[rank].grants) users[given.device].push_back({rank, &given});
+            if (node.ranks[rank].assignments.empty()) without.push_back(node.records[rank].rank);
+            for (const detail::assignment& given : node.ranks[rank].assignments)
+                users[given.device].push_back({rank, &given});
         }
         const std::size_t shown = fold_ ? std::min(users.size(), most_rows) : users.size();
         const std::size_t rows = shown + (shown < users.size() ? 1 : 0) + (without.empty() ? 0 : 1);
@@ -210,7 +211,8 @@ private:
             y_ += 8;
         }
         if (shown < plan_.findings.size())
-            paragraph(detail::more_findings_text(plan_.findings.size() - shown), {.colour = faint});
+            paragraph(detail::more_findings_text(plan_.findings.size() - shown) + " (--all shows them)",
+                      {.colour = faint});
     }
 
     const detail::job_plan& plan_;

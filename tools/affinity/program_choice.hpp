@@ -11,7 +11,7 @@ namespace affinity::command {
 /// The devices that the program will see.
 struct device_order {
     std::vector<device_info> shown{};
-    std::vector<std::size_t> own{}; ///< the program's ordinal for each of the rank's grants
+    std::vector<std::size_t> own{}; ///< the program's ordinal for each of the rank's assignments
 };
 
 /// The number that a program of this kind reads from its launcher. Two launches that meet as one each count from 0.
@@ -19,9 +19,9 @@ struct device_order {
                                                 std::size_t local_rank, const detail::environment& variables) {
     if (picks == program_picks::zero) return 0;
     const rank_record& record = node.records[local_rank];
-    const options wishes = detail::resolved({}, variables);
-    const detail::launcher* row = detail::launch_of_process(variables, wishes).by;
-    if (row == nullptr) row = detail::find_launcher(variables, wishes.launcher);
+    const options settings = detail::resolved({}, variables);
+    const detail::launcher* row = detail::launch_of_process(variables, settings).by;
+    if (row == nullptr) row = detail::find_launcher(variables, settings.launcher);
     const bool local = picks == program_picks::local_rank;
     const std::optional<int> given =
         row != nullptr ? detail::number_if_any(variables, local ? row->local_rank : row->world_rank) : std::nullopt;
@@ -32,11 +32,11 @@ struct device_order {
 /// The rank's devices start at ordinal `picked`, modulo the count. Its peers fill the other places in their old order.
 [[nodiscard]] inline device_order order_devices(const rank_record& record, const detail::rank_plan& rank,
                                                 bool with_peers, std::size_t picked) {
-    const std::size_t count = with_peers ? record.devices.size() : rank.grants.size();
+    const std::size_t count = with_peers ? record.devices.size() : rank.assignments.size();
     device_order order{.shown = std::vector<device_info>(count)};
     std::vector<bool> is_own(record.devices.size());
     std::vector<bool> filled(count);
-    for (const detail::grant& given : rank.grants) {
+    for (const detail::assignment& given : rank.assignments) {
         const std::size_t ordinal = order.own.emplace_back((picked + order.own.size()) % count);
         order.shown[ordinal] = record.devices[given.entry];
         is_own[given.entry] = filled[ordinal] = true;

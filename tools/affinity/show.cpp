@@ -12,13 +12,13 @@ namespace affinity::command {
 namespace {
 
 /// Collective. Gives the first rank the cores and NICs that `exec` would give each rank of the channel.
-std::vector<host_entry> gather_host_entries(detail::channel& link, const detail::survey& known,
+std::vector<host_entry> gather_host_entries(detail::channel& link, const detail::node_state& state,
                                             const std::optional<topology>& node, const invocation& call) {
     detail::agreement ranks{link};
     const auto own_entry = [&] {
         std::vector<host_entry> entries;
-        if (node) entries = entries_of(plan_host_of(known.plan, *node, call), *node);
-        return detail::encode(entries.empty() ? host_entry{} : entries[known.local_rank]);
+        if (node) entries = entries_of(plan_host_of(state.plan, *node, call), *node);
+        return detail::encode(entries.empty() ? host_entry{} : entries[state.local_rank]);
     };
     const detail::gathered_texts texts{ranks, link.receives(0) ? link.size() : 0, own_entry,
                                        [&](auto mine, auto all) { link.gather(mine, all, 0); }};
@@ -41,15 +41,15 @@ detail::job_plan plan_of(snapshot job, std::span<const host_entry> entries) {
     });
 }
 
-exit_status show_map(detail::channel& link, detail::any_backend& runtime, const options& wishes,
+exit_status show_map(detail::channel& link, detail::any_backend& runtime, const options& settings,
                      const invocation& call) {
-    detail::survey known;
-    detail::startup steps{link, runtime, known};
+    detail::node_state state;
+    detail::startup steps{link, runtime, state};
     std::optional<topology> node;
     steps.together([&] { node = topology_for(call); });
     const auto opened =
-        steps.start(wishes, [&](rank_record& record) { complete_record(record, node, call.topology_file.empty()); });
-    const std::vector<host_entry> entries = gather_host_entries(link, known, node, call);
+        steps.start(settings, [&](rank_record& record) { complete_record(record, node, call.topology_file.empty()); });
+    const std::vector<host_entry> entries = gather_host_entries(link, state, node, call);
     std::array<std::int64_t, 1> negated_status{};
     steps.gather(0, [&](snapshot job) {
         negated_status[0] = -present(plan_of(std::move(job), entries), call, steps.file_for_node(""));
@@ -58,15 +58,16 @@ exit_status show_map(detail::channel& link, detail::any_backend& runtime, const 
     return static_cast<exit_status>(-negated_status[0]);
 }
 
-/// Calls `afterwards(runtime, wishes)` if the plan is valid. All ranks give the same status, and only the first prints.
+/// Calls `afterwards(runtime, settings)` if the plan is valid. All ranks give the same status, and only the first
+/// prints.
 template <group Group, class Afterwards>
 exit_status show_in(Group ranks, const invocation& call, Afterwards afterwards) {
     auto link = connect(ranks, options{});
     try {
-        return with_backend(link, call, {.context_bytes = 0}, [&](auto runtime, const options& wishes) {
+        return with_backend(link, call, {.context_bytes = 0}, [&](auto runtime, const options& settings) {
             detail::backend_adapter erased{runtime};
-            const exit_status status = show_map(link, erased, wishes, call);
-            if (status == valid_plan) afterwards(runtime, wishes);
+            const exit_status status = show_map(link, erased, settings, call);
+            if (status == valid_plan) afterwards(runtime, settings);
             return status;
         });
     } catch (const group_error&) {
@@ -87,11 +88,11 @@ std::optional<exit_status> show_with_mpi(const invocation& call) {
     const mpi_session session;
     if (!mpi_session::has_joined(variables, meeting)) return std::nullopt;
     const mpi_group world{MPI_COMM_WORLD};
-    return show_in(world, call, [&]<class Backend>(const Backend& runtime, const options& wishes) {
+    return show_in(world, call, [&]<class Backend>(const Backend& runtime, const options& settings) {
         if (!call.transfers) return;
         for (const char* done : {"AFFINITY_REPORT", "AFFINITY_SNAPSHOT"}) ::unsetenv(done);
-        const std::string text = measure_transfers(device_context<Backend>{world, wishes, runtime}, MPI_COMM_WORLD);
-        auto link = connect(world, wishes);
+        const std::string text = measure_transfers(device_context<Backend>{world, settings, runtime}, MPI_COMM_WORLD);
+        auto link = connect(world, settings);
         const bool output_is_taken = call.json || call.svg == "-" || call.save == "-";
         detail::agreement{link}.run(
             [&] { output_is_taken ? static_cast<void>(std::fputs(text.c_str(), stderr)) : print(text); });
@@ -109,7 +110,7 @@ exit_status show(const invocation& call) {
     if (call.transfers)
         throw bad_option{"--transfers needs MPI. Build affinity with the job's MPI, and start it with that MPI's "
                          "launcher, without --no-mpi."};
-    return show_in(local_group{}, call, [](const auto& /*runtime*/, const options& /*wishes*/) {});
+    return show_in(local_group{}, call, [](const auto& /*runtime*/, const options& /*settings*/) {});
 }
 
 std::string build_description() {

@@ -90,7 +90,7 @@ public:
 
     [[nodiscard]] MPI_Comm communicator() const { return communicator_; }
 
-    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*wishes*/) {
+    friend detail::mpi_channel connect(const mpi_group& ranks, const options& /*settings*/) {
         if (!detail::mpi_is_running())
             throw usage_error{"an mpi_group works only between MPI_Init and MPI_Finalize. To choose the device before "
                               "MPI_Init, pass affinity::from_launcher{}."};

@@ -40,7 +40,6 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
              typename B::event_type event, typename B::graph_type graph, int ordinal, int mode, void* pointer,
              std::size_t bytes, std::shared_ptr<void> owner) {
     { B::name } -> std::convertible_to<std::string_view>;
-    { B::blas_bytes } -> std::convertible_to<std::size_t>;                // what one BLAS handle takes
 
     { starting.devices() } -> std::same_as<std::vector<device_info>>;     // called first; creates no context
     { runtime.open(ordinal) } -> std::same_as<typename B::binding>;       // creates the context, and binds to it
@@ -92,18 +91,17 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
 };
 
 /// A library handle that each lane makes on first use. `charge` is what it takes on the device, which counts against
-/// the budget: measuring that would race with other sharers. These members are optional:
-/// - `charge_on(runtime, ordinal)` replaces `charge` where the size depends on the GPU.
+/// the budget: measuring that would race with other sharers. `charge_on(runtime, ordinal)` replaces it where the size
+/// depends on the GPU. These members are optional:
 /// - `stream_of(handle)` lets lanes check the handle.
 /// - `reset(handle, stream)` makes it as new for the lane's next user. Without it, a handle on another stream is
 ///   replaced. With `settings_of(handle)`, `reset` gets what that gave for the new handle as a third argument.
 template <class Traits, class Backend>
 concept handle_traits = requires(typename Traits::type handle, typename Backend::stream_type stream) {
     { Traits::name } -> std::convertible_to<std::string_view>;
-    { Traits::charge } -> std::convertible_to<std::size_t>;
     { Traits::create(stream) } -> std::same_as<typename Traits::type>;
     Traits::destroy(handle);
-};
+} && (requires { Traits::charge; } || requires(const Backend& runtime) { Traits::charge_on(runtime, 0); });
 // clang-format on
 
 namespace detail {

@@ -12,8 +12,8 @@ public:
     explicit group_adapter(Group given) : ranks_{std::move(given)} {}
 
     std::unique_ptr<any_group> clone() const override { return std::unique_ptr<any_group>{new group_adapter{ranks_}}; }
-    void connected(const options& wishes, collective& call) override {
-        auto link = connect(ranks_, wishes);
+    void connected(const options& settings, collective& call) override {
+        auto link = connect(ranks_, settings);
         call.run(link);
     }
 
@@ -40,15 +40,15 @@ public:
 
     /// Places the group's ranks, and leaves the calling thread on this rank's device.
     template <group Group>
-    explicit device_context(Group ranks, const options& wishes = {}, Backend runtime = {})
+    explicit device_context(Group ranks, const options& settings = {}, Backend runtime = {})
         : backend_{std::move(runtime)} {
         detail::group_adapter<Group> erased{std::move(ranks)};
-        core_ = detail::start_rank(erased, wishes, backend_, summary_);
+        core_ = detail::start_rank(erased, settings, backend_, summary_);
     }
 
     /// Meets the launcher's other ranks on this node, and is alone when there is no launcher.
-    explicit device_context(const options& wishes = {}, Backend runtime = {})
-        : device_context{local_group{}, wishes, std::move(runtime)} {}
+    explicit device_context(const options& settings = {}, Backend runtime = {})
+        : device_context{local_group{}, settings, std::move(runtime)} {}
 
     device_context(device_context&& other) noexcept
         : backend_{std::move(other.backend_.runtime)}, summary_{std::exchange(other.summary_, {})}, core_{std::move(

@@ -15,8 +15,8 @@ class socket_transport;
 /// Ranks that can exchange records and agree: one of the library's groups. For a transport of your own, there is
 /// `callback_group`.
 template <class Group>
-concept group = requires(Group& ranks, const options& wishes) {
-    requires std::derived_from<decltype(connect(ranks, wishes)), detail::channel>;
+concept group = requires(Group& ranks, const options& settings) {
+    requires std::derived_from<decltype(connect(ranks, settings)), detail::channel>;
     requires std::copy_constructible<Group>; // last: asked of a device_context, it would ask this concept again
 };
 
@@ -24,7 +24,7 @@ concept group = requires(Group& ranks, const options& wishes) {
 /// those that give the options' `meeting_name`. A context with no group uses this one.
 class local_group {
 public:
-    friend AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& settings);
 
 private:
     std::shared_ptr<detail::socket_transport> transport_; ///< null before the meeting, and for a process that is alone
@@ -33,13 +33,13 @@ private:
 
 /// This process alone, whatever started it.
 struct single_process {
-    friend AFFINITY_CORE detail::gathering_channel connect(const single_process& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const single_process& ranks, const options& settings);
 };
 
 /// A start with no communication, for where nothing may be collective: before `MPI_Init`, or in a library's
 /// constructor. The sharing count is an estimate, from what the launcher says about the node's other ranks.
 struct from_launcher {
-    friend AFFINITY_CORE detail::gathering_channel connect(const from_launcher& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const from_launcher& ranks, const options& settings);
 };
 
 /// Ranks joined by the program's own transport. `all_gather(mine, all)` is called on every rank with equally many
@@ -50,7 +50,7 @@ public:
     callback_group(int rank, int size, AllGather all_gather)
         : transport_{std::make_shared<transport<AllGather>>(rank, size, std::move(all_gather))} {}
 
-    friend AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& wishes);
+    friend AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& settings);
 
 private:
     template <class AllGather>

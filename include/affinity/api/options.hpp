@@ -40,7 +40,7 @@ struct options {
     std::string meeting_directory{}; ///< where the private meeting folder is made; /tmp by default
     double timeout = 60;             ///< seconds to wait for the node's other ranks
 
-    // Since 1.1.0.
+    // Limits and reports. Fields keep their order, which designated initializers depend on.
     memory_size quota{};        ///< this rank's share: a size, or a percentage of the whole GPU
     bool any_gpu = false;       ///< also use display cards, integrated GPUs and busy GPUs; the same on a node's ranks
     memory_size pinned_limit{}; ///< pinned memory for the whole node: a size, or a percentage of the host's memory

@@ -18,7 +18,6 @@ public:
     using event_type = typename Api::event_type;
     using graph_type = typename Api::graph_type;
     static constexpr std::string_view name = Api::name;
-    static constexpr std::size_t blas_bytes = Api::blas_bytes;
 
     [[nodiscard]] std::vector<device_info> devices() {
         int count = 0;

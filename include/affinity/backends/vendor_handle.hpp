@@ -14,8 +14,6 @@ struct vendor_handle {
     using type = typename Library::handle;
     using stream_type = typename Api::stream_type;
     static constexpr std::string_view name = Library::name;
-    /// On the newest GPUs, with no workspace variable set.
-    static constexpr std::size_t charge = Library::charge;
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {

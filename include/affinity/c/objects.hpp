@@ -143,8 +143,6 @@ template <template <class> class Library, backend Backend>
         throw usage_error{
             std::string{"that library is switched off. Compile the file that defines AFFINITY_C_IMPLEMENTATION with "} +
             switches};
-    } else if constexpr (std::same_as<Library<Backend>, blas_of<Backend>>) {
-        return own.blas(); // which the lane caches
     } else {
         return own.template handle<Library<Backend>>();
     }

@@ -39,9 +39,9 @@ namespace AFFINITY_NAMESPACE::detail {
 inline void set_c_option(c_options& parsed, std::string_view word) {
     const std::size_t equals = word.find('=');
     if (equals == 0 || equals == std::string_view::npos)
-        throw bad_option{fmt::format("{} in the options is not a name=value pair. Put no blanks around '=', and quote "
-                                     "a value that has some, as in cap='1.5 GiB'.",
-                                     in_quotes(word))};
+        throw bad_option{formatted("{} in the options is not a name=value pair. Put no blanks around '=', and quote "
+                                   "a value that has some, as in cap='1.5 GiB'.",
+                                   in_quotes(word))};
     std::string name = lower_case(word.substr(0, equals));
     std::replace(name.begin(), name.end(), '-', '_');
     const option_entry* entry = find_option(name);
@@ -53,10 +53,10 @@ inline void set_c_option(c_options& parsed, std::string_view word) {
         } else if (name == "simulated_memory") {
             parsed.simulated_bytes = read_simulated_bytes(value);
         } else if (entry == nullptr) {
-            throw bad_option{fmt::format("there is no such option. Did you mean {}?", nearest_c_option(name))};
+            throw bad_option{formatted("there is no such option. Did you mean {}?", nearest_c_option(name))};
         }
     } catch (const bad_option& refused) {
-        throw bad_option{fmt::format("option {}={}: {}", printable(name), in_quotes(value), refused.what())};
+        throw bad_option{formatted("option {}={}: {}", printable(name), in_quotes(value), refused.what())};
     }
     if (entry != nullptr) set_option(parsed.values, *entry, value, "option " + name);
 }

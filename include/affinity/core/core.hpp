@@ -6,6 +6,4 @@
 #include <affinity/core/group/local_group.hpp>
 #include <affinity/core/group/lone.hpp>
 #include <affinity/core/runtime/rank_state.hpp>
-#include <affinity/core/system/name_node.hpp>
 #include <affinity/core/system/vendor_devices.hpp>
-#include <affinity/core/text/format_text.hpp>

@@ -209,7 +209,7 @@ public:
     virtual ~any_group() = default;
     [[nodiscard]] virtual std::unique_ptr<any_group> clone() const = 0;
     /// Connects the ranks for the length of one collective call.
-    virtual void connected(const options& wishes, collective& call) = 0;
+    virtual void connected(const options& settings, collective& call) = 0;
 };
 
 /// What the plan gives one rank.
@@ -244,7 +244,7 @@ public:
 };
 
 /// Collective.
-[[nodiscard]] AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& wishes,
+[[nodiscard]] AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& settings,
                                                                   any_backend& runtime, rank_summary& summary);
 
 [[noreturn]] AFFINITY_CORE void refuse_closed();

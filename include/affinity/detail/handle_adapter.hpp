@@ -52,8 +52,11 @@ public:
 private:
     static std::size_t charge(const any_backend& erased, [[maybe_unused]] int ordinal) {
         [[maybe_unused]] const Backend& runtime = static_cast<const backend_adapter<Backend>&>(erased).runtime;
-        if constexpr (requires { Traits::charge_on(runtime, ordinal); }) return Traits::charge_on(runtime, ordinal);
-        return Traits::charge;
+        if constexpr (requires { Traits::charge_on(runtime, ordinal); }) {
+            return Traits::charge_on(runtime, ordinal);
+        } else {
+            return Traits::charge;
+        }
     }
     static std::unique_ptr<any_handle> create(opaque stream) {
         return std::unique_ptr<any_handle>{new handle_adapter{stream}};

@@ -86,8 +86,7 @@ contains
         class(affinity_context), intent(inout) :: self
         type(affinity_group), intent(in), optional :: group
         character(*), intent(in), optional :: options
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(affinity_group) :: chosen
 
         chosen = AFFINITY_LOCAL_GROUP
@@ -99,8 +98,7 @@ contains
         class(affinity_context), intent(inout) :: self
         integer, intent(in) :: comm
         character(*), intent(in), optional :: options
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call create_context(self, mpi_group_code, int(comm, c_int), options, stat, errmsg)
     end subroutine
 
@@ -108,8 +106,7 @@ contains
         class(affinity_context), intent(inout) :: self
         type(MPI_Comm), intent(in) :: comm
         character(*), intent(in), optional :: options
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call create_context(self, mpi_group_code, comm%MPI_VAL, options, stat, errmsg)
     end subroutine
 
@@ -117,8 +114,7 @@ contains
         class(affinity_context), intent(inout) :: self
         integer(c_int), intent(in) :: group, comm
         character(*), intent(in), optional :: options
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         if (c_associated(self%handle)) then
@@ -135,8 +131,7 @@ contains
         class(affinity_context), intent(in) :: self
         type(affinity_group), intent(in) :: group
         logical, intent(out), optional :: was_right
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call verify_context(self, group%code, 0_c_int, was_right, stat, errmsg)
     end subroutine
 
@@ -144,8 +139,7 @@ contains
         class(affinity_context), intent(in) :: self
         integer, intent(in) :: comm
         logical, intent(out), optional :: was_right
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call verify_context(self, mpi_group_code, int(comm, c_int), was_right, stat, errmsg)
     end subroutine
 
@@ -153,8 +147,7 @@ contains
         class(affinity_context), intent(in) :: self
         type(MPI_Comm), intent(in) :: comm
         logical, intent(out), optional :: was_right
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call verify_context(self, mpi_group_code, comm%MPI_VAL, was_right, stat, errmsg)
     end subroutine
 
@@ -162,8 +155,7 @@ contains
         class(affinity_context), intent(in) :: self
         integer(c_int), intent(in) :: group, comm
         logical, intent(out), optional :: was_right
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
         integer(c_int) :: answer
 
@@ -174,15 +166,13 @@ contains
 
     subroutine exchange_budget(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call perform(c_exchange_budget, self%handle, stat, errmsg)
     end subroutine
 
     subroutine context_close(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call perform(c_close, self%handle, stat, errmsg)
     end subroutine
 
@@ -202,62 +192,54 @@ contains
 
     integer function local_rank(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         local_rank = count_of(c_local_rank, self%handle, stat, errmsg)
     end function
 
     integer function local_size(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         local_size = count_of(c_local_size, self%handle, stat, errmsg)
     end function
 
     integer function device_count(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         device_count = count_of(c_device_count, self%handle, stat, errmsg)
     end function
 
     integer function ordinal(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         ordinal = number_of(c_ordinal, self%handle, index, stat, errmsg)
     end function
 
     integer function sharing_count(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         sharing_count = number_of(c_sharing_count, self%handle, index, stat, errmsg)
     end function
 
     integer function device_of_thread(self, thread, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in) :: thread
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         device_of_thread = number_of(c_device_of_thread, self%handle, thread, stat, errmsg)
     end function
 
     function uuid(self, index, stat, errmsg) result(text)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         character(:), allocatable :: text
         call read_text(c_uuid, self%handle, index, text, stat, errmsg)
     end function
 
     function report(self, stat, errmsg) result(text)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         character(:), allocatable :: text
         type(outcome) :: last
         integer(c_size_t) :: length
@@ -272,8 +254,7 @@ contains
     subroutine context_bind(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_bind(self%handle, or_zero(index), last%message)
@@ -282,8 +263,7 @@ contains
 
     subroutine context_synchronize(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call perform(c_synchronize, self%handle, stat, errmsg)
     end subroutine
 
@@ -292,48 +272,42 @@ contains
     integer(c_size_t) function budget(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         budget = size_of(c_budget, self%handle, index, stat, errmsg)
     end function
 
     integer(c_size_t) function available(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         available = size_of(c_available, self%handle, index, stat, errmsg)
     end function
 
     integer(c_size_t) function largest_block(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         largest_block = size_of(c_largest_block, self%handle, index, stat, errmsg)
     end function
 
     type(affinity_memory_statistics) function statistics(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         statistics = statistics_of(c_statistics, self%handle, index, stat, errmsg)
     end function
 
     type(affinity_memory_statistics) function pinned_statistics(self, index, stat, errmsg)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         pinned_statistics = statistics_of(c_pinned_statistics, self%handle, index, stat, errmsg)
     end function
 
     function memory_report(self, index, stat, errmsg) result(text)
         class(affinity_context), intent(in) :: self
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         character(:), allocatable :: text
         call read_text(c_memory_report, self%handle, index, text, stat, errmsg)
     end function
@@ -342,8 +316,7 @@ contains
         class(affinity_context), intent(in) :: self
         integer(c_size_t), intent(in) :: bytes
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last = negative_size()
@@ -355,8 +328,7 @@ contains
         class(affinity_context), intent(in) :: self
         integer(c_size_t), intent(in) :: bytes
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last = negative_size()
@@ -366,8 +338,7 @@ contains
 
     subroutine context_trim(self, stat, errmsg)
         class(affinity_context), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call perform(c_trim, self%handle, stat, errmsg)
     end subroutine
 
@@ -377,8 +348,7 @@ contains
         class(affinity_context), intent(in) :: self
         type(affinity_lane), intent(out) :: lane
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_acquire(self%handle, or_zero(index), lane%handle, last%message)
@@ -390,8 +360,7 @@ contains
         class(affinity_context), intent(in) :: self
         type(affinity_lane), intent(out) :: lane
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_make_lane(self%handle, or_zero(index), lane%handle, last%message)
@@ -404,8 +373,7 @@ contains
         type(affinity_lane), intent(out) :: lane
         type(c_ptr), intent(in) :: stream
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_adopt_stream(self%handle, or_zero(index), stream, lane%handle, last%message)
@@ -428,29 +396,25 @@ contains
 
     type(c_ptr) function lane_stream(self, stat, errmsg)
         class(affinity_lane), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         lane_stream = pointer_of(c_lane_stream, self%handle, stat, errmsg)
     end function
 
     type(c_ptr) function lane_blas(self, stat, errmsg)
         class(affinity_lane), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         lane_blas = pointer_of(c_lane_blas, self%handle, stat, errmsg)
     end function
 
     type(c_ptr) function lane_solver(self, stat, errmsg)
         class(affinity_lane), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         lane_solver = pointer_of(c_lane_solver, self%handle, stat, errmsg)
     end function
 
     type(c_ptr) function lane_sparse(self, stat, errmsg)
         class(affinity_lane), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         lane_sparse = pointer_of(c_lane_sparse, self%handle, stat, errmsg)
     end function
 
@@ -458,8 +422,7 @@ contains
         class(affinity_lane), intent(in) :: self
         type(c_ptr), intent(in) :: to, from
         integer(c_size_t), intent(in) :: bytes
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last = negative_size()
@@ -470,8 +433,7 @@ contains
     subroutine lane_check(self, address, stat, errmsg)
         class(affinity_lane), intent(in) :: self
         type(c_ptr), intent(in) :: address
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_lane_check(self%handle, address, last%message)
@@ -480,8 +442,7 @@ contains
 
     subroutine lane_wait(self, other, stat, errmsg)
         class(affinity_lane), intent(in) :: self, other
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_lane_wait(self%handle, other%handle, last%message)
@@ -490,8 +451,7 @@ contains
 
     subroutine lane_synchronize(self, stat, errmsg)
         class(affinity_lane), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         call perform(c_lane_synchronize, self%handle, stat, errmsg)
     end subroutine
 
@@ -504,8 +464,7 @@ contains
         integer(c_size_t), intent(in) :: bytes
         character(*), intent(in), optional :: label
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         address = c_null_ptr
@@ -541,8 +500,7 @@ contains
         class(affinity_allocator), intent(in) :: self
         type(c_ptr), intent(inout) :: address
         integer(c_size_t), intent(in) :: bytes
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         select type (self)
@@ -567,8 +525,7 @@ contains
         type(c_ptr), intent(out) :: address
         character(*), intent(in), optional :: label
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
 
         address = c_null_ptr
         sizes = -1
@@ -605,8 +562,7 @@ contains
     subroutine perform(c_function, handle, stat, errmsg)
         procedure(c_action) :: c_function
         type(c_ptr), intent(in) :: handle
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_function(handle, last%message)
@@ -616,8 +572,7 @@ contains
     integer function count_of(c_function, handle, stat, errmsg)
         procedure(c_count_query) :: c_function
         type(c_ptr), intent(in) :: handle
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
         integer(c_int) :: answer
 
@@ -630,8 +585,7 @@ contains
         procedure(c_number_query) :: c_function
         type(c_ptr), intent(in) :: handle
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
         integer(c_int) :: answer
 
@@ -644,8 +598,7 @@ contains
         procedure(c_size_query) :: c_function
         type(c_ptr), intent(in) :: handle
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_function(handle, or_zero(index), bytes, last%message)
@@ -656,8 +609,7 @@ contains
         procedure(c_statistics_query) :: c_function
         type(c_ptr), intent(in) :: handle
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_function(handle, or_zero(index), pool, last%message)
@@ -667,8 +619,7 @@ contains
     type(c_ptr) function pointer_of(c_function, handle, stat, errmsg) result(address)
         procedure(c_pointer_query) :: c_function
         type(c_ptr), intent(in) :: handle
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
 
         last%status = c_function(handle, address, last%message)
@@ -680,8 +631,7 @@ contains
         type(c_ptr), intent(in) :: handle
         integer, intent(in), optional :: index
         character(:), allocatable, intent(out) :: text
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(outcome) :: last
         integer(c_size_t) :: length
 
@@ -727,8 +677,7 @@ contains
 
     subroutine deliver(last, stat, errmsg)
         type(outcome), intent(in) :: last
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         integer(c_int), parameter :: standard_error = 2
         integer(c_size_t) :: length, written
 

@@ -2,8 +2,7 @@
         class(*), intent(in) :: extents(:)
         character(*), intent(in), optional :: label
         integer, intent(in), optional :: index
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(c_ptr) :: address
 
         nullify(array)

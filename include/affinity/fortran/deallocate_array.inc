@@ -1,6 +1,5 @@
         class(affinity_allocator), intent(in) :: self
-        integer, intent(out), optional :: stat
-        character(*), intent(inout), optional :: errmsg
+        include "status_arguments.inc"
         type(c_ptr) :: address
 
         if (present(stat)) stat = AFFINITY_SUCCESS

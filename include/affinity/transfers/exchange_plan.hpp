@@ -28,9 +28,9 @@ struct exchange_plan {
         std::optional<driver_scope> on_device;
         state.on_device([&] {
             if (after.ordinal() != engine->device().ordinal)
-                throw wrong_device{fmt::format("the lane is on GPU {}, but the exchange's buffers are on GPU {}. Pass "
-                                               "a lane of that GPU.",
-                                               after.ordinal(), engine->device().ordinal)};
+                throw wrong_device{formatted("the lane is on GPU {}, but the exchange's buffers are on GPU {}. Pass "
+                                             "a lane of that GPU.",
+                                             after.ordinal(), engine->device().ordinal)};
             static_cast<void>(on_device.emplace(engine->device()));
             after.synchronize();
             for (const auto& [to, from] : to_self)
@@ -38,9 +38,9 @@ struct exchange_plan {
         });
         complete(transfers, state);
         if (state.failed_peer)
-            throw group_error{fmt::format("rank {} failed during the exchange, so what came from it is not valid. See "
-                                          "that rank's error.",
-                                          *state.failed_peer)};
+            throw group_error{formatted("rank {} failed during the exchange, so what came from it is not valid. See "
+                                        "that rank's error.",
+                                        *state.failed_peer)};
     }
 
     /// Completes `list`, and only then throws this rank's own failure.

@@ -56,7 +56,7 @@ public:
 
     /// Empty where it cannot be reached, as from another container.
     [[nodiscard]] static host_region attach(const region_handle& handle, std::size_t size) {
-        const std::string path = fmt::format("/proc/{}/fd/{}", handle.process, handle.file);
+        const std::string path = formatted("/proc/{}/fd/{}", handle.process, handle.file);
         // In another PID namespace those numbers mean some other file, which must not even be opened.
         std::array<char, 128> target{};
         if (::readlink(path.c_str(), target.data(), target.size() - 1) < 0 ||
@@ -81,7 +81,7 @@ private:
         if (start != MAP_FAILED) bytes_ = {static_cast<std::byte*>(start), size};
     }
 
-    [[nodiscard]] static std::string name_of(std::uint64_t token) { return fmt::format("affinity-{:016x}", token); }
+    [[nodiscard]] static std::string name_of(std::uint64_t token) { return formatted("affinity-{:016x}", token); }
 
     std::span<std::byte> bytes_;
     descriptor file_;

@@ -64,9 +64,9 @@ inline void require_disjoint(const std::map<int, traffic>& peers) {
     std::uintptr_t written_until = 0;
     for (const addresses& next : extents) {
         if (next.start < (next.written ? used_until : written_until))
-            throw usage_error{fmt::format("a receive buffer overlaps another buffer of the exchange, at {:#x}. Give "
-                                          "each receive memory of its own.",
-                                          next.start)};
+            throw usage_error{formatted("a receive buffer overlaps another buffer of the exchange, at {:#x}. Give "
+                                        "each receive memory of its own.",
+                                        next.start)};
         used_until = std::max(used_until, next.end);
         if (next.written) written_until = next.end;
     }
@@ -80,13 +80,13 @@ sort_messages(std::span<const outgoing> sends, std::span<const incoming> receive
         const std::string_view kind = list == &traffic::sends ? "send" : "receive";
         if (peer == null_rank) return;
         if (peer < 0 || peer >= ranks)
-            throw usage_error{fmt::format("a {} names rank {}, but the communicator has {}. Name one of those, or "
-                                          "MPI_PROC_NULL for none.",
-                                          kind, peer, counted(static_cast<std::size_t>(ranks), "rank"))};
+            throw usage_error{formatted("a {} names rank {}, but the communicator has {}. Name one of those, or "
+                                        "MPI_PROC_NULL for none.",
+                                        kind, peer, counted(static_cast<std::size_t>(ranks), "rank"))};
         if (next.bytes > largest_size || (next.bytes > 0 && next.data == nullptr))
-            throw usage_error{fmt::format("a {} for rank {} has {} bytes at {}. Look for a size that is negative, or a "
-                                          "pointer that was never set.",
-                                          kind, peer, next.bytes, static_cast<const void*>(next.data))};
+            throw usage_error{formatted("a {} for rank {} has {} bytes at {}. Look for a size that is negative, or a "
+                                        "pointer that was never set.",
+                                        kind, peer, next.bytes, static_cast<const void*>(next.data))};
         (peers[peer].*list).push_back(next);
     };
     for (const outgoing& next : sends)
@@ -106,19 +106,18 @@ sort_messages(std::span<const outgoing> sends, std::span<const incoming> receive
 inline void require_match(int sender, std::span<const message> sent, int receiver, std::span<const message> expected) {
     for (std::size_t index = 0; index < std::max(sent.size(), expected.size()); ++index) {
         if (index == expected.size() || (index < sent.size() && sent[index].tag < expected[index].tag))
-            throw usage_error{fmt::format("rank {} sends {} with tag {} to rank {}, which has no receive for that "
-                                          "message. List each message at both ends.",
-                                          sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver)};
+            throw usage_error{formatted("rank {} sends {} with tag {} to rank {}, which has no receive for that "
+                                        "message. List each message at both ends.",
+                                        sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver)};
         if (index == sent.size() || expected[index].tag < sent[index].tag)
-            throw usage_error{fmt::format("rank {} expects {} with tag {} from rank {}, which does not send that "
-                                          "message. List each message at both ends.",
-                                          receiver, counted(expected[index].bytes, "byte"), expected[index].tag,
-                                          sender)};
+            throw usage_error{formatted("rank {} expects {} with tag {} from rank {}, which does not send that "
+                                        "message. List each message at both ends.",
+                                        receiver, counted(expected[index].bytes, "byte"), expected[index].tag, sender)};
         if (sent[index].bytes != expected[index].bytes)
-            throw usage_error{fmt::format("rank {} sends {} with tag {} to rank {}, which expects {}. Give both ends "
-                                          "the same size.",
-                                          sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver,
-                                          expected[index].bytes)};
+            throw usage_error{formatted("rank {} sends {} with tag {} to rank {}, which expects {}. Give both ends "
+                                        "the same size.",
+                                        sender, counted(sent[index].bytes, "byte"), sent[index].tag, receiver,
+                                        expected[index].bytes)};
     }
 }
 

@@ -17,7 +17,8 @@ struct mpi_support {
 
 [[nodiscard]] inline std::string to_string(const mpi_support& support) {
     constexpr std::array names{"no", "unknown", "yes"};
-    return fmt::format("{} ({})", names.at(static_cast<std::size_t>(support.takes_device_pointers)), support.evidence);
+    return detail::formatted("{} ({})", names.at(static_cast<std::size_t>(support.takes_device_pointers)),
+                             support.evidence);
 }
 
 namespace detail {
@@ -41,7 +42,7 @@ struct mpi_identity {
         return parse_number<int>(split(number_after(words), '.').front()).value_or(0);
     };
     const auto named = [&](mpi_family family, std::string_view name) {
-        return mpi_identity{family, fmt::format("{} {}", name, number_after(name))};
+        return mpi_identity{family, formatted("{} {}", name, number_after(name))};
     };
     if (version.find("CRAY MPICH") != std::string_view::npos)
         return {mpi_family::cray_mpich, "Cray MPICH " + number_after("CRAY MPICH")};
@@ -107,13 +108,13 @@ public:
         const std::string_view other_layer = is_open_mpi() ? " Or do without UCX: --mca pml ob1." : "";
         if (!types)
             return unconfirmed("it sends through a UCX that does not say which memory it can move",
-                               fmt::format("Use UCX 1.10 or later.{}", other_layer));
+                               formatted("Use UCX 1.10 or later.{}", other_layer));
         if ((*types >> vendor_.ucx_memory_type & 1U) == 0)
-            return switched_off(fmt::format("it sends through a UCX that cannot move {} memory", vendor_.backend),
-                                fmt::format("If UCX_TLS is set, add {0}_copy and {0}_ipc to it; otherwise use a UCX "
-                                            "that was built --with-{0}.{1}",
-                                            vendor_.ucx_name, other_layer));
-        claim.evidence += fmt::format(", and its UCX moves {} memory", vendor_.backend);
+            return switched_off(formatted("it sends through a UCX that cannot move {} memory", vendor_.backend),
+                                formatted("If UCX_TLS is set, add {0}_copy and {0}_ipc to it; otherwise use a UCX "
+                                          "that was built --with-{0}.{1}",
+                                          vendor_.ucx_name, other_layer));
+        claim.evidence += formatted(", and its UCX moves {} memory", vendor_.backend);
         return claim;
     }
 
@@ -168,11 +169,11 @@ private:
 
     [[nodiscard]] mpi_support open_mpi_5() const {
         const std::optional<bool> says = probe_.call(vendor_.open_mpi_call);
-        if (says == true) return yes(fmt::format("{}() is 1", vendor_.open_mpi_call));
+        if (says == true) return yes(formatted("{}() is 1", vendor_.open_mpi_call));
         if (!says || probe_.exported_flag(vendor_.open_mpi_built) != true) return denied(vendor_.open_mpi_call, says);
         if (is_cuda() && probe_.setting(open_mpi_switch) == false)
             return switched_off("it was built with CUDA, but opal_cuda_support is 0", open_mpi_fix);
-        return switched_off(fmt::format("it was built with {}, but {}() is 0", vendor_.backend, vendor_.open_mpi_call),
+        return switched_off(formatted("it was built with {}, but {}() is 0", vendor_.backend, vendor_.open_mpi_call),
                             "Let each rank see its GPU at MPI_Init, and leave the MCA parameter accelerator unset.");
     }
 
@@ -187,8 +188,8 @@ private:
         const std::optional<bool> says = probe_.call(vendor_.mpich_call);
         if (says == true && misreads_mask())
             return unconfirmed("it reads each UUID in the mask as GPU 0, and is set to write to its peers' GPUs",
-                               fmt::format("Unset {}, or name the GPUs by number.", mpich_protocol));
-        if (says == true) return yes(fmt::format("{}() is 1", vendor_.mpich_call));
+                               formatted("Unset {}, or name the GPUs by number.", mpich_protocol));
+        if (says == true) return yes(formatted("{}() is 1", vendor_.mpich_call));
         if (says && number_if_any(probe_.variables, variable) == 0) return variable_is_off(variable);
         return denied(vendor_.mpich_call, says);
     }
@@ -199,27 +200,27 @@ private:
         const std::optional<bool> built = probe_.call(vendor_.mpich_call);
         if (built != true) return denied(vendor_.mpich_call, built);
         if (number_if_any(probe_.variables, variable) != 1) return variable_is_off(variable);
-        return yes(fmt::format("it was built with CUDA, and {} is 1", variable));
+        return yes(formatted("it was built with CUDA, and {} is 1", variable));
     }
 
     [[nodiscard]] mpi_support cray_mpich() const {
         constexpr std::string_view variable = "MPICH_GPU_SUPPORT_ENABLED";
         if (!probe_.has_loaded(vendor_.cray_library))
-            return switched_off(fmt::format("{} is not loaded", vendor_.cray_library),
-                                fmt::format("Link with the GPU's module loaded, such as {}, and set {}=1.",
-                                            vendor_.cray_module, variable));
+            return switched_off(formatted("{} is not loaded", vendor_.cray_library),
+                                formatted("Link with the GPU's module loaded, such as {}, and set {}=1.",
+                                          vendor_.cray_module, variable));
         if (number_if_any(probe_.variables, variable) != 1) return variable_is_off(variable);
-        return yes(fmt::format("{} is loaded, and {} is 1", vendor_.cray_library, variable));
+        return yes(formatted("{} is loaded, and {} is 1", vendor_.cray_library, variable));
     }
 
     [[nodiscard]] bool is_cuda() const { return vendor_.backend == "CUDA"; }
 
     [[nodiscard]] mpi_support yes(std::string_view why) const {
-        return {answer::yes, fmt::format("{}: {}", mpi_.name, why)};
+        return {answer::yes, formatted("{}: {}", mpi_.name, why)};
     }
     [[nodiscard]] mpi_support blocked(answer given, std::string_view why, finding obstacle) const {
-        std::string evidence = fmt::format("{}: {}", mpi_.name, why);
-        obstacle.message += fmt::format(" ({}).", evidence);
+        std::string evidence = formatted("{}: {}", mpi_.name, why);
+        obstacle.message += formatted(" ({}).", evidence);
         return {given, std::move(evidence), std::move(obstacle)};
     }
     [[nodiscard]] mpi_support unconfirmed(std::string_view why, std::string_view fix) const {
@@ -233,12 +234,11 @@ private:
                            "For direct transfers, link dynamically to Open MPI 5, MPICH 4, MVAPICH 4 or Cray MPICH.");
     }
     [[nodiscard]] mpi_support denied(std::string_view call, std::optional<bool> result) const {
-        if (!result) return unknown(fmt::format("it has no {}()", call));
-        return blocked(
-            answer::no, fmt::format("{}() is 0", call),
-            {.code = "mpi_not_gpu_aware",
-             .message = "MPI takes no device pointers",
-             .fix = fmt::format("For direct transfers, use an MPI that was built with {}.", vendor_.backend)});
+        if (!result) return unknown(formatted("it has no {}()", call));
+        return blocked(answer::no, formatted("{}() is 0", call),
+                       {.code = "mpi_not_gpu_aware",
+                        .message = "MPI takes no device pointers",
+                        .fix = formatted("For direct transfers, use an MPI that was built with {}.", vendor_.backend)});
     }
     [[nodiscard]] mpi_support switched_off(std::string_view why, std::string_view fix) const {
         return blocked(answer::no, why,
@@ -249,8 +249,8 @@ private:
     }
     [[nodiscard]] mpi_support variable_is_off(std::string_view variable) const {
         const auto value = probe_.variables.find(variable);
-        return switched_off(fmt::format("{} is {}", variable, value ? in_quotes(*value) : "not set"),
-                            fmt::format("Set {}=1.", variable));
+        return switched_off(formatted("{} is {}", variable, value ? in_quotes(*value) : "not set"),
+                            formatted("Set {}=1.", variable));
     }
 
     const mpi_probe& probe_;
@@ -262,10 +262,10 @@ private:
 [[nodiscard]] inline mpi_support decide_support(const mpi_probe& probe, std::string_view backend) {
     for (const vendor_names& vendor : vendor_names_table)
         if (vendor.backend == backend) return support_rules{probe, vendor}.verdict();
-    const std::string evidence = fmt::format("{}: it knows no {} GPUs", identify_mpi(probe.version).name, backend);
+    const std::string evidence = formatted("{}: it knows no {} GPUs", identify_mpi(probe.version).name, backend);
     return {mpi_support::answer::no, evidence,
             finding{.code = "mpi_not_gpu_aware",
-                    .message = fmt::format("MPI takes no device pointers ({}).", evidence),
+                    .message = formatted("MPI takes no device pointers ({}).", evidence),
                     .fix = "For direct transfers, run on CUDA or HIP."}};
 }
 

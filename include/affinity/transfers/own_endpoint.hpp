@@ -31,19 +31,19 @@ template <backend Backend>
     for (const std::byte* address : ends) {
         const pointer_home home = gpu.runtime().home_of(address);
         if (home.where == pointer_home::kind::host_only)
-            throw usage_error{fmt::format("a buffer starts or ends at {}, which is not device memory. Check its size, "
-                                          "and send host memory with MPI itself.",
-                                          static_cast<const void*>(address))};
+            throw usage_error{formatted("a buffer starts or ends at {}, which is not device memory. Check its size, "
+                                        "and send host memory with MPI itself.",
+                                        static_cast<const void*>(address))};
         if (home.where != pointer_home::kind::device) continue;
         if (ordinal.value_or(home.ordinal) != home.ordinal)
-            throw usage_error{fmt::format("the buffers are on GPUs {} and {}. Make an exchange for each GPU.", *ordinal,
-                                          home.ordinal)};
+            throw usage_error{
+                formatted("the buffers are on GPUs {} and {}. Make an exchange for each GPU.", *ordinal, home.ordinal)};
         ordinal = home.ordinal;
     }
     for (int index = 0; index < gpu.device_count(); ++index)
         if (ordinal.value_or(gpu.ordinal()) == gpu.ordinal(index)) return index;
-    throw usage_error{fmt::format("the buffers are on GPU {}, which is not one of this rank's. Take them from a lane.",
-                                  ordinal.value_or(0))};
+    throw usage_error{formatted("the buffers are on GPU {}, which is not one of this rank's. Take them from a lane.",
+                                ordinal.value_or(0))};
 }
 
 /// `index` is the device that the rank exchanges on, if any.

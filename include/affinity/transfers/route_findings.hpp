@@ -57,7 +57,7 @@ struct route_trial {
     return {"route_not_measured",
             severity::note,
             {rank},
-            fmt::format("the pool has no room to time the routes ({}), so transfers are staged.", pair_kind_name(kind)),
+            formatted("the pool has no room to time the routes ({}), so transfers are staged.", pair_kind_name(kind)),
             "Make the exchange before filling the pool, or pass route::direct."};
 }
 
@@ -68,9 +68,9 @@ struct route_trial {
     return {"direct_is_slower",
             ratio >= 2 ? severity::warning : severity::note,
             {},
-            fmt::format("MPI takes device pointers, but \"direct\" is slower than staging ({}): it takes {:.1f} times "
-                        "as long, so transfers are staged.",
-                        pair_kind_name(kind), ratio),
+            formatted("MPI takes device pointers, but \"direct\" is slower than staging ({}): it takes {:.1f} times "
+                      "as long, so transfers are staged.",
+                      pair_kind_name(kind), ratio),
             "MPI may be copying through the host itself. Choose its GPU transport (Open MPI: --mca pml ucx --mca "
             "pml_ucx_tls any --mca pml_ucx_devices any; UCX_TLS, if set, needs cuda_ipc or rocm_ipc)."};
 }

@@ -20,7 +20,8 @@ CONFORMANCE_CASE("each thread gets its own stream and handle, on the device") {
         other.check(other.template make_buffer<int>(1), stream);
         other.check_handle(handle);
     });
-    CHECK(tested.gpu.available() == tested.gpu.budget() - 2 * Rig::backend::blas_bytes);
+    CHECK(tested.gpu.statistics().handles >= 2 * 32 * mib);
+    CHECK(tested.gpu.available() == tested.gpu.budget() - tested.gpu.statistics().handles);
 }
 
 CONFORMANCE_CASE("a lane's BLAS handle multiplies in the order of its stream") {

@@ -1,4 +1,4 @@
-# A host that has the core compiled once, for a shared library and a program. It takes affinity from AFFINITY_SOURCE,
+# A host that has the core compiled once, for a shared library, a static one and a program. It takes affinity from AFFINITY_SOURCE,
 # or else as an installed package.
 
 cmake_minimum_required(VERSION 3.21)
@@ -13,7 +13,9 @@ endif()
 
 add_library(solver SHARED solver.cpp)
 target_link_libraries(solver PUBLIC affinity::affinity)
-install(TARGETS solver EXPORT host)
+add_library(static_solver STATIC solver.cpp)
+target_link_libraries(static_solver PUBLIC affinity::affinity)
+install(TARGETS solver static_solver EXPORT host)
 install(EXPORT host DESTINATION share/cmake/host)
 
 add_executable(host host.cpp)

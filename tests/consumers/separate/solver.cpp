@@ -9,3 +9,7 @@ std::size_t bytes_in_use_while_solving(const affinity::device_context<affinity::
     const auto values = lane.make_buffer<double>(1024);
     return gpu.budget() - gpu.available();
 }
+
+std::size_t solve_alone() {
+    return bytes_in_use_while_solving(affinity::device_context<affinity::simulated>{affinity::single_process{}});
+}

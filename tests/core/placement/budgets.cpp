@@ -27,8 +27,8 @@ TEST_CASE("headroom, fraction and cap shape the budget") {
 TEST_CASE("headroom for each thread counts the threads on that device") {
     const options wishes{.gpu = "0,0,1", .threads = 4, .headroom = 0, .headroom_per_thread = "1G"};
     const job_plan plan = plan_job(with(node({{0, 1}}), wishes));
-    CHECK(plan.nodes[0].ranks[0].grants[0].budget_bytes == 77 * gib);
-    CHECK(plan.nodes[0].ranks[0].grants[1].budget_bytes == 79 * gib);
+    CHECK(plan.nodes[0].ranks[0].assignments[0].budget_bytes == 77 * gib);
+    CHECK(plan.nodes[0].ranks[0].assignments[1].budget_bytes == 79 * gib);
     CHECK(budget_of_lone_rank(80 * gib, {.threads = most_threads, .headroom_per_thread = "256T"}) == 0);
 }
 

@@ -20,8 +20,8 @@ std::string devices_by_thread(const snapshot& job) {
     for (const numbers& follower : by_rank(plan_job(job), [&](const rank_plan& rank) {
              numbers list;
              for (std::size_t thread = 0;
-                  !rank.grants.empty() && static_cast<int>(thread) < job.ranks[0].wishes.threads; ++thread)
-                 list.push_back(rank.grants[rank.thread_map[thread % rank.thread_map.size()]].ordinal);
+                  !rank.assignments.empty() && static_cast<int>(thread) < job.ranks[0].wishes.threads; ++thread)
+                 list.push_back(rank.assignments[rank.thread_map[thread % rank.thread_map.size()]].ordinal);
              return list;
          }))
         if (!follower.empty()) append_item(text, " / ", joined(follower));

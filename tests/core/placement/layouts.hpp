@@ -1,5 +1,7 @@
 #pragma once
 
+#include "../../../tools/affinity/assumed_contexts.hpp"
+
 // Layouts as plain data, and what tests ask of their plans. Nothing here needs a backend.
 
 #include <affinity/core/placement/plan.hpp>
@@ -61,7 +63,7 @@ auto by_rank(const job_plan& plan, Of of) {
 inline table ordinals(const job_plan& plan) {
     return by_rank(plan, [](const rank_plan& rank) {
         numbers list;
-        for (const grant& given : rank.grants) list.push_back(given.ordinal);
+        for (const assignment& given : rank.assignments) list.push_back(given.ordinal);
         return list;
     });
 }
@@ -69,19 +71,22 @@ inline table ordinals(const snapshot& job) { return ordinals(plan_job(job)); }
 
 inline numbers sharers(const snapshot& job) {
     return by_rank(plan_job(job),
-                   [](const rank_plan& rank) { return rank.grants.empty() ? 0 : rank.grants[0].sharers; });
+                   [](const rank_plan& rank) { return rank.assignments.empty() ? 0 : rank.assignments[0].sharers; });
 }
 
 inline numbers budgets_mib(const snapshot& job) {
     return by_rank(plan_job(job), [](const rank_plan& rank) {
-        return rank.grants.empty() ? 0 : static_cast<int>(rank.grants[0].budget_bytes / mib);
+        return rank.assignments.empty() ? 0 : static_cast<int>(rank.assignments[0].budget_bytes / mib);
     });
 }
 
 /// The codes of the findings, in their order and with spaces between.
-inline std::string codes(const snapshot& job, contexts rule = contexts::measured) {
+using affinity::command::contexts;
+
+inline std::string codes(const snapshot& job, std::optional<contexts> rule = {}) {
     std::string list;
-    for (const finding& found : plan_job(job, rule).findings) append_item(list, " ", found.code);
+    for (const finding& found : (rule ? plan_unmeasured(job, *rule) : plan_job(job)).findings)
+        append_item(list, " ", found.code);
     return list;
 }
 

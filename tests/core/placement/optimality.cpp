@@ -203,13 +203,13 @@ void require_budgets_fit(const random_node& made, const node_plan& plan) {
             std::size_t& least = free_bytes[gpu_of(rank, entry.ordinal)];
             least = std::min(least, *entry.free_bytes);
         }
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             promised[gpu_of(rank, given.ordinal)] += given.budget_bytes;
             ++users[gpu_of(rank, given.ordinal)];
         }
     }
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             const std::size_t gpu = gpu_of(rank, given.ordinal);
             REQUIRE(given.sharers == users[gpu]);
             REQUIRE(promised[gpu] <= free_bytes[gpu]);
@@ -239,7 +239,7 @@ TEST_CASE("placement equals brute force on random nodes, in any order of records
         for (rank_record& record : shuffled.ranks) std::reverse(record.devices.begin(), record.devices.end());
         const job_plan again = plan_job(std::move(shuffled));
         const auto budget_of = [](const rank_plan& rank) {
-            return rank.grants.empty() ? 0 : rank.grants[0].budget_bytes;
+            return rank.assignments.empty() ? 0 : rank.assignments[0].budget_bytes;
         };
         REQUIRE(ordinals(again) == ordinals(plan));
         REQUIRE(by_rank(again, budget_of) == by_rank(plan, budget_of));
@@ -302,7 +302,7 @@ TEST_CASE("on random nodes, quotas and limits on each process are kept, within f
         std::vector<std::size_t> promised(plan.hardware.devices.size());
         for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
             const std::string quota = to_string(plan.records[rank].wishes.quota);
-            for (const grant& given : plan.ranks[rank].grants) {
+            for (const assignment& given : plan.ranks[rank].assignments) {
                 const device_info& entry = plan.entry(rank, given);
                 if (!quota.empty()) REQUIRE(100 * given.budget_bytes <= entry.total_bytes * std::stoul(quota));
                 if (entry.limit_bytes > 0) REQUIRE(given.budget_bytes <= entry.limit_bytes);

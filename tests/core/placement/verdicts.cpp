@@ -90,20 +90,21 @@ TEST_CASE("MIG slices that the mask names but the driver does not list are notic
 
 TEST_CASE("planned over the named slices, each rank has one, of its own size") {
     const snapshot job = mig_node(3, "CUDA_VISIBLE_DEVICES=MIG-aa11,MIG-bb22,MIG-cc33");
-    const node_plan plan = plan_over_named_slices(plan_node(job.ranks), [](const std::string& uuid) {
+    const node_plan plan = affinity::command::plan_over_named_slices(plan_node(job.ranks), [](const std::string& uuid) {
         return uuid == "MIG-cc33" ? std::optional{10 * gib} : std::nullopt;
     });
     CHECK(ordinals(combine({plan})) == table{{0}, {1}, {2}});
-    CHECK(plan.entry(1, plan.ranks[1].grants[0]).uuid == "MIG-bb22");
-    CHECK(plan.ranks[2].grants[0].budget_bytes == 9 * gib - assumed_context_bytes);
+    CHECK(plan.entry(1, plan.ranks[1].assignments[0]).uuid == "MIG-bb22");
+    CHECK(plan.ranks[2].assignments[0].budget_bytes == 9 * gib - assumed_context_bytes);
     CHECK(plan.findings.empty());
 }
 
 TEST_CASE("planned over the named slices, what others hold on the listed one stays out of its budget") {
     const snapshot job = with_devices(with(mig_node(2, "CUDA_VISIBLE_DEVICES=MIG-aa11,MIG-bb22"), {.headroom = 0}),
                                       [](device_info& device) { device.used_bytes = 30 * gib; });
-    const node_plan plan = plan_over_named_slices(plan_node(job.ranks), [](const auto&) { return std::optional{gib}; });
-    CHECK(plan.ranks[0].grants[0].budget_bytes == 50 * gib);
+    const node_plan plan =
+        affinity::command::plan_over_named_slices(plan_node(job.ranks), [](const auto&) { return std::optional{gib}; });
+    CHECK(plan.ranks[0].assignments[0].budget_bytes == 50 * gib);
 }
 
 TEST_CASE("contexts that cannot fit are an error, unless they are known to exist") {
@@ -112,7 +113,7 @@ TEST_CASE("contexts that cannot fit are an error, unless they are known to exist
     CHECK(codes(job, contexts::checked) == "contexts_do_not_fit");
     CHECK(plan_job(job).count(severity::error) == 0);
     job.ranks[0].devices[0].free_bytes = 6 * gib;
-    CHECK(plan_job(job, contexts::checked).count(severity::error) == 0);
+    CHECK(plan_unmeasured(job, contexts::checked).count(severity::error) == 0);
     CHECK(contains(text_of(job, "low_free_memory"), "contexts"));
 }
 
@@ -123,12 +124,12 @@ TEST_CASE("a layout that would take long to place is refused") {
     // Earlier nodes have used up the limit, so each of these has only the steps that its own size restores.
     work_limit work;
     work.count_steps(work_limit::most_steps);
-    CHECK_NOTHROW(static_cast<void>(plan_node(node(table(2048, {0, 1, 2, 3})).ranks, contexts::measured, work)));
+    CHECK_NOTHROW(static_cast<void>(plan_node(node(table(2048, {0, 1, 2, 3})).ranks, nullptr, &work)));
     all.resize(1024);
     std::iota(all.begin(), all.end(), 0);
     work = {};
     work.count_steps(work_limit::most_steps);
-    CHECK_THROWS_AS(static_cast<void>(plan_node(with(node({all}), {.devices = 1024}).ranks, contexts::measured, work)),
+    CHECK_THROWS_AS(static_cast<void>(plan_node(with(node({all}), {.devices = 1024}).ranks, nullptr, &work)),
                     bad_option);
 }
 
@@ -136,7 +137,7 @@ TEST_CASE("the map shows CPUs, NICs and NUMA nodes where they are known") {
     snapshot job = numa_node({{0, 1}, {0, 1}}, {0, 1}, {{0}, {1}});
     job.ranks[0].cpus = "0-7,64-71";
     job.ranks[1].nics = {"mlx5_0", "mlx5_1"};
-    const std::string text = map_text(plan_job(job), true);
+    const std::string text = map_text(plan_job(job), {.fold = true});
     CHECK(contains(text, "local  CPUs       NICs           GPU     NUMA  name"));
     CHECK(contains(text, "0      0-7,64-71  -              0 of 2  0     -"));
     CHECK(contains(text, "1      -          mlx5_0,mlx5_1  1 of 2  1     -"));

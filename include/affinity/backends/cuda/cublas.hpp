@@ -12,7 +12,6 @@ struct cublas_api {
     static constexpr std::string_view name = "cuBLAS";
     static constexpr std::string_view prefix = "cublas";
     static constexpr library_kind kind = library_kind::blas;
-    static constexpr std::size_t charge = cuda::blas_bytes;
     static constexpr auto success = CUBLAS_STATUS_SUCCESS;
     static constexpr auto create = cublasCreate;
     static constexpr auto destroy = cublasDestroy;

@@ -9,7 +9,6 @@ namespace detail {
 struct cuda_api : cuda_errors, cuda_driver {
     static constexpr std::string_view name = "CUDA";
     static constexpr gpu_vendor vendor = gpu_vendor::nvidia;
-    static constexpr std::size_t blas_bytes = 68 * mib; // the first cuBLAS handle on Hopper; later ones take 64
 
     using binding = CUcontext;
     using stream_type = cudaStream_t;

@@ -12,7 +12,6 @@ struct cusolver_api {
     static constexpr std::string_view name = "cuSOLVER";
     static constexpr std::string_view prefix = "cusolverDn";
     static constexpr library_kind kind = library_kind::solver;
-    static constexpr std::size_t charge = 100 * mib;
     static constexpr auto success = CUSOLVER_STATUS_SUCCESS;
     static constexpr auto create = cusolverDnCreate;
     static constexpr auto destroy = cusolverDnDestroy;

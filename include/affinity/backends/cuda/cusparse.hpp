@@ -12,7 +12,6 @@ struct cusparse_api {
     static constexpr std::string_view name = "cuSPARSE";
     static constexpr std::string_view prefix = "cusparse";
     static constexpr library_kind kind = library_kind::sparse;
-    static constexpr std::size_t charge = 2 * mib;
     static constexpr auto success = CUSPARSE_STATUS_SUCCESS;
     static constexpr auto create = cusparseCreate;
     static constexpr auto destroy = cusparseDestroy;

@@ -14,7 +14,6 @@ struct hip_api {
     static constexpr std::string_view name = "HIP";
     static constexpr std::string_view prefix = "hip";
     static constexpr gpu_vendor vendor = std::same_as<hipStream_t, CUstream_st*> ? gpu_vendor::nvidia : gpu_vendor::amd;
-    static constexpr std::size_t blas_bytes = 128 * mib; // a rocBLAS handle on MI300; earlier GPUs take 32
 
     using binding = std::optional<int>;
     using stream_type = hipStream_t;

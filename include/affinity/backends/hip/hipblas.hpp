@@ -12,7 +12,6 @@ struct hipblas_api {
     static constexpr std::string_view name = "hipBLAS";
     static constexpr std::string_view prefix = "hipblas";
     static constexpr library_kind kind = library_kind::blas;
-    static constexpr std::size_t charge = hip::blas_bytes;
     static constexpr auto success = HIPBLAS_STATUS_SUCCESS;
     static constexpr auto create = hipblasCreate;
     static constexpr auto destroy = hipblasDestroy;

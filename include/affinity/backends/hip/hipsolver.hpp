@@ -12,7 +12,6 @@ struct hipsolver_api {
     static constexpr std::string_view name = "hipSOLVER";
     static constexpr std::string_view prefix = "hipsolver";
     static constexpr library_kind kind = library_kind::solver;
-    static constexpr std::size_t charge = hip::blas_bytes;
     static constexpr auto success = HIPSOLVER_STATUS_SUCCESS;
     static constexpr auto create = hipsolverCreate;
     static constexpr auto destroy = hipsolverDestroy;

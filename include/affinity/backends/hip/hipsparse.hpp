@@ -12,7 +12,6 @@ struct hipsparse_api {
     static constexpr std::string_view name = "hipSPARSE";
     static constexpr std::string_view prefix = "hipsparse";
     static constexpr library_kind kind = library_kind::sparse;
-    static constexpr std::size_t charge = 4 * mib;
     static constexpr auto success = HIPSPARSE_STATUS_SUCCESS;
     static constexpr auto create = hipsparseCreate;
     static constexpr auto destroy = hipsparseDestroy;

@@ -118,7 +118,7 @@ public:
 
     void require_valid(const simulated_capture& capture) const {
         if (!capture.invalidated_by.empty())
-            refuse(fmt::format("the capture was invalidated by a call of {}", capture.invalidated_by));
+            refuse(formatted("the capture was invalidated by a call of {}", capture.invalidated_by));
     }
 
     /// Frees or unregisters memory once its device is idle, as `cudaFree` and `cudaFreeHost` do.

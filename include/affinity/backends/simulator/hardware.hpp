@@ -13,18 +13,16 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// The devices of a simulated job, and each rank's view of them.
 struct simulated_hardware {
-    simulated_hardware(snapshot job, const simulation& settings)
-        : behaviour{settings}, ranks{std::move(job.ranks)}, of_entry(ranks.size()) {
-        std::stable_sort(ranks.begin(), ranks.end(),
-                         [](const rank_record& left, const rank_record& right) { return left.rank < right.rank; });
-        std::map<std::string, std::vector<std::size_t>> nodes;
+    simulated_hardware(snapshot job, const simulation& given)
+        : behaviour{given}, ranks{std::move(job.ranks)}, of_entry(ranks.size()) {
+        sort_by(ranks, &rank_record::rank);
+        name_index numbers;
+        std::vector<std::vector<std::size_t>> nodes(ranks.size());
         for (std::size_t rank = 0; rank < ranks.size(); ++rank) {
-            std::stable_sort(
-                ranks[rank].devices.begin(), ranks[rank].devices.end(),
-                [](const device_info& left, const device_info& right) { return left.ordinal < right.ordinal; });
-            nodes[node_key(ranks[rank])].push_back(rank);
+            sort_by(ranks[rank].devices, &device_info::ordinal);
+            nodes[numbers.number_of(node_key(ranks[rank]))].push_back(rank);
         }
-        for (const auto& [key, members] : nodes) add_node(members);
+        for (std::size_t node = 0; node < numbers.size(); ++node) add_node(nodes[node]);
         share_usage();
     }
 
@@ -46,17 +44,17 @@ private:
     }
 
     void share_usage() {
-        options wishes;
+        options settings;
         std::string name;
         try {
             const auto variables = environment::of_process();
-            wishes = meeting_options({}, variables);
-            const launch found = detect_launch(variables, wishes);
+            settings = meeting_options({}, variables);
+            const launch found = detect_launch(variables, settings);
             if (behaviour.shared_by_launch && found.local_size != 1)
-                name = job_file_name(job_key(found, variables, wishes)) + ".simulated";
+                name = job_file_name(job_key(found, variables, settings)) + ".simulated";
         } catch (const bad_option&) { // start-up reports it, on all ranks
         }
-        usage.emplace(devices.size(), wishes.meeting_directory, name);
+        usage.emplace(devices.size(), settings.meeting_directory, name);
     }
 };
 

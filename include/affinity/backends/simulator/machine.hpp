@@ -13,8 +13,8 @@ namespace detail {
     rank_record record{.hostname = "simulated-node"};
     for (int ordinal = 0; ordinal < gpus; ++ordinal)
         record.devices.push_back({.ordinal = ordinal,
-                                  .uuid = fmt::format("GPU-5111{:04x}", ordinal),
-                                  .pci = fmt::format("{:04x}:{:x}7:00.0", ordinal / 8, ordinal % 8 + 1),
+                                  .uuid = formatted("GPU-5111{:04x}", ordinal),
+                                  .pci = formatted("{:04x}:{:x}7:00.0", ordinal / 8, ordinal % 8 + 1),
                                   .name = "simulated GPU",
                                   .total_bytes = bytes_each});
     return simulated_machine{snapshot{{record}}}.process(0);
@@ -27,9 +27,10 @@ AFFINITY_CORE simulated_machine::simulated_machine(snapshot job, const simulatio
 
 AFFINITY_CORE simulated simulated_machine::process(int rank) const {
     if (rank < 0 || static_cast<std::size_t>(rank) >= hardware_->ranks.size())
-        throw usage_error{fmt::format("the simulated machine has {}, so there is no rank {}. Start fewer ranks, or "
-                                      "describe more.",
-                                      detail::counted(hardware_->ranks.size(), "rank"), rank)};
+        throw usage_error{
+            detail::formatted("the simulated machine has {}, so there is no rank {}. Start fewer ranks, or "
+                              "describe more.",
+                              detail::counted(hardware_->ranks.size(), "rank"), rank)};
     return simulated{std::make_shared<detail::simulated_process>(hardware_, static_cast<std::size_t>(rank))};
 }
 

@@ -7,7 +7,7 @@
 namespace AFFINITY_NAMESPACE::detail {
 
 [[noreturn]] inline void refuse_simulated(std::string_view call, std::string_view cause) {
-    throw backend_error{fmt::format("simulated {} failed: {}.", call, cause)};
+    throw backend_error{formatted("simulated {} failed: {}.", call, cause)};
 }
 
 /// From `allocate`, from `allocate_pinned`, or the program's own and given to `pin`.
@@ -163,7 +163,7 @@ private:
 
     [[nodiscard]] std::size_t entry(int ordinal) const {
         if (const auto found = entry_of(record, ordinal)) return *found;
-        refuse_simulated("call", fmt::format("there is no device {}", ordinal));
+        refuse_simulated("call", formatted("there is no device {}", ordinal));
     }
     [[nodiscard]] std::size_t physical(int ordinal) const { return hardware->of_entry[rank_][entry(ordinal)]; }
 
@@ -198,7 +198,7 @@ private:
         if (busy || !count_in({hardware->behaviour.context_bytes, simulated_memory::device, ordinal})) {
             --usage(ordinal).contexts;
             refuse_simulated("context creation",
-                             fmt::format("device {} is {}", ordinal, busy ? "busy or unavailable" : "full"));
+                             formatted("device {} is {}", ordinal, busy ? "busy or unavailable" : "full"));
         }
         contexts_[entry(ordinal)].exists = true;
     }

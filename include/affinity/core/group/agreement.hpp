@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
@@ -20,10 +21,10 @@ struct failure {
     std::array<char, 1024> text{};
 
     /// Call from a handler.
-    void capture(int rank, std::string_view host) noexcept {
+    void capture(int rank, const char* host) noexcept {
         const auto keep = [&](kind caught, const char* cause) {
             type = caught;
-            fmt::format_to_n(text.data(), text.size() - 1, "rank {} on {}: {}", rank, host, cause);
+            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
         };
         try {
             throw;

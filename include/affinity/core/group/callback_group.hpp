@@ -5,7 +5,7 @@
 
 namespace AFFINITY_NAMESPACE {
 
-AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& /*wishes*/) {
+AFFINITY_CORE detail::gathering_channel connect(const callback_group& ranks, const options& /*settings*/) {
     return {ranks.transport_.get(), {.job_rank = ranks.transport_->rank}};
 }
 

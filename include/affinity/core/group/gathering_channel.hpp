@@ -9,7 +9,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 AFFINITY_CORE all_gatherer::all_gatherer(int own_rank, int ranks) : rank{own_rank}, size{ranks} {
     if (rank < 0 || rank >= size)
-        throw usage_error{fmt::format("rank {} is not in a group of {}. Count ranks from 0.", rank, size)};
+        throw usage_error{formatted("rank {} is not in a group of {}. Count ranks from 0.", rank, size)};
     scratch.resize(static_cast<std::size_t>(size) * scratch_piece);
 }
 

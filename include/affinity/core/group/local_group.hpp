@@ -8,25 +8,25 @@ namespace AFFINITY_NAMESPACE {
 namespace detail {
 
 [[nodiscard]] inline node_connections meet_launch(const launch& found, const environment& variables,
-                                                  const options& wishes) {
-    const std::string name = job_file_name(job_key(found, variables, wishes));
+                                                  const options& settings) {
+    const std::string name = job_file_name(job_key(found, variables, settings));
     const bool numbered = found.local_rank && found.numbering == local_numbering::as_given;
-    const join_request own{.timeout = wishes.timeout,
+    const join_request own{.timeout = settings.timeout,
                            .local_rank = numbered ? *found.local_rank : join_request::any_rank,
                            .size = required_local_size(found)};
-    return meet(open_private_directory(wishes.meeting_directory), name, own);
+    return meet(open_private_directory(settings.meeting_directory), name, own);
 }
 
 } // namespace detail
 
 /// The first call is the meeting. Later ones use its connections.
-AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& wishes) {
+AFFINITY_CORE detail::gathering_channel connect(local_group& ranks, const options& settings) {
     if (ranks.transport_) {
         ranks.transport_->wait_without_limit();
         return {ranks.transport_.get(), ranks.member_};
     }
     const auto variables = detail::environment::of_process();
-    const options in_force = meeting_options(wishes, variables);
+    const options in_force = meeting_options(settings, variables);
     const detail::launch found = find_launch(variables, in_force);
     const int size = required_local_size(found);
     if (size > 1)

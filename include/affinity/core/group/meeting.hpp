@@ -116,9 +116,9 @@ private:
         constexpr timespec pause{0, 1000000}; // the server is not listening yet, has just finished, or has died
         ::nanosleep(&pause, nullptr);
     } while (monotonic_seconds() < deadline + client_grace_seconds);
-    throw group_error{fmt::format("the first rank to reach the node's meeting did not answer within {} s. Look for a "
-                                  "stopped process of this job, or pass affinity::single_process{{}} to work alone.",
-                                  own.timeout)};
+    throw group_error{formatted("the first rank to reach the node's meeting did not answer within {} s. Look for a "
+                                "stopped process of this job, or pass affinity::single_process{{}} to work alone.",
+                                own.timeout)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

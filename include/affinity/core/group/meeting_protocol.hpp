@@ -46,13 +46,13 @@ struct server_reply {
         next.local_rank >= next.size)
         return "a process that is not a rank of this release of affinity connected to the meeting." + std::string{fix};
     if (next.size != size)
-        return fmt::format("one rank expects {} local ranks and another {}. Set AFFINITY_LOCAL_SIZE alike on all.{}",
-                           size, next.size, fix);
+        return formatted("one rank expects {} local ranks and another {}. Set AFFINITY_LOCAL_SIZE alike on all.{}",
+                         size, next.size, fix);
     for (const join_request& earlier : present)
         if (next.local_rank != join_request::any_rank && earlier.local_rank == next.local_rank)
-            return fmt::format("two processes both say that they are local rank {}. If a launcher's variable is stale, "
-                               "name the right launcher in AFFINITY_LAUNCHER.{}",
-                               next.local_rank, fix);
+            return formatted("two processes both say that they are local rank {}. If a launcher's variable is stale, "
+                             "name the right launcher in AFFINITY_LAUNCHER.{}",
+                             next.local_rank, fix);
     return "";
 }
 
@@ -78,12 +78,12 @@ struct server_reply {
 [[nodiscard]] inline std::string missing_ranks_text(std::span<const join_request> present, double timeout) {
     const std::vector<int> unclaimed = unclaimed_ranks(present);
     const std::size_t missing = static_cast<std::size_t>(present.front().size) - present.size();
-    return fmt::format("local {} {} of {} did not arrive within {} s. All of a node's ranks must make the context, and "
-                       "ranks in separate containers need one AFFINITY_MEETING_DIRECTORY and AFFINITY_MEETING_NAME. If "
-                       "they are slow, raise AFFINITY_TIMEOUT; if this process is meant to work alone, pass "
-                       "affinity::single_process{{}} or set AFFINITY_LAUNCHER=none.",
-                       missing == 1 ? "rank" : "ranks", number_ranges(std::span{unclaimed}.last(missing)),
-                       present.front().size, timeout);
+    return formatted("local {} {} of {} did not arrive within {} s. All of a node's ranks must make the context, and "
+                     "ranks in separate containers need one AFFINITY_MEETING_DIRECTORY and AFFINITY_MEETING_NAME. If "
+                     "they are slow, raise AFFINITY_TIMEOUT; if this process is meant to work alone, pass "
+                     "affinity::single_process{{}} or set AFFINITY_LAUNCHER=none.",
+                     missing == 1 ? "rank" : "ranks", number_ranges(std::span{unclaimed}.last(missing)),
+                     present.front().size, timeout);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

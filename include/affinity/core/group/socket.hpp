@@ -78,7 +78,7 @@ class socket_name {
 public:
     socket_name(const descriptor& directory, std::string_view name) {
         address_.sun_family = AF_UNIX;
-        fmt::format_to_n(address_.sun_path, sizeof address_.sun_path - 1, "/proc/self/fd/{}/{}", directory.get(), name);
+        formatted("/proc/self/fd/{}/{}", directory.get(), name).copy(address_.sun_path, sizeof address_.sun_path - 1);
     }
 
     [[nodiscard]] descriptor listen() const {

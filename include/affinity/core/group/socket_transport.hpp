@@ -38,10 +38,10 @@ private:
 
     [[nodiscard]] std::string failure_text(int peer, delivery how) const {
         if (how == delivery::timed_out)
-            return fmt::format("local rank {} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.",
-                               peer, timeout_);
-        return fmt::format("local rank {} left in the middle of a collective call. See its own output for the cause.",
-                           peer);
+            return formatted("local rank {} did not answer within {} s. If it is only slow, raise AFFINITY_TIMEOUT.",
+                             peer, timeout_);
+        return formatted("local rank {} left in the middle of a collective call. See its own output for the cause.",
+                         peer);
     }
 
     void gather_as_client(std::span<const std::byte> mine, std::span<std::byte> all, double deadline) const {
@@ -70,8 +70,8 @@ private:
             if (result == delivery::done && length != mine.size())
                 meeting_server::fail_all(
                     own_.peers,
-                    fmt::format("local rank {} is in another call. Make collective calls in one order on all ranks.",
-                                peer));
+                    formatted("local rank {} is in another call. Make collective calls in one order on all ranks.",
+                              peer));
             if (result == delivery::done) result = transfer(client, piece, deadline);
             if (result != delivery::done) meeting_server::fail_all(own_.peers, failure_text(peer, result));
         }

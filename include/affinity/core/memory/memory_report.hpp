@@ -8,10 +8,10 @@ namespace AFFINITY_NAMESPACE {
 
 AFFINITY_CORE std::string to_string(const memory_statistics& pool) {
     using detail::format_bytes;
-    return fmt::format("{} live and {} charged of a budget of {}; {} held in {} (peak {}); {}", format_bytes(pool.live),
-                       format_bytes(pool.charged), format_bytes(pool.budget), format_bytes(pool.held),
-                       detail::counted(pool.chunks, "chunk"), format_bytes(pool.peak_held),
-                       detail::counted(pool.lanes, "lane"));
+    return detail::formatted("{} live and {} charged of a budget of {}; {} held in {} (peak {}); {}",
+                             format_bytes(pool.live), format_bytes(pool.charged), format_bytes(pool.budget),
+                             format_bytes(pool.held), detail::counted(pool.chunks, "chunk"),
+                             format_bytes(pool.peak_held), detail::counted(pool.lanes, "lane"));
 }
 
 namespace detail {
@@ -43,23 +43,21 @@ struct memory_usage {
 
 /// The program's blocks by label, and those without one by size. The largest holders come first.
 [[nodiscard]] inline std::vector<holder> block_holders(pool& memory) {
-    std::map<std::pair<std::string, std::size_t>, holder> groups;
+    name_index numbers;
+    std::vector<holder> holders;
     memory.for_each_arena([&](pool_arena& each) {
         const std::lock_guard locked{each.lock};
         each.blocks.for_each_block([&](const block& used) {
             if (used.is != block::state::pointer && used.is != block::state::buffer) return;
-            holder& group = used.labelled ? groups[{each.labels.at(&used), 0}] : groups[{"", used.size}];
-            ++group.count;
-            group.bytes += used.size;
+            const std::string key = used.labelled ? '"' + each.labels.at(&used) : std::to_string(used.size);
+            const std::size_t number = numbers.number_of(key);
+            if (number == holders.size())
+                holders.push_back({used.labelled ? '"' + printable(key.substr(1), 40) + '"' : "no label"});
+            ++holders[number].count;
+            holders[number].bytes += used.size;
         });
     });
-    std::vector<holder> holders;
-    holders.reserve(groups.size());
-    for (const auto& [key, group] : groups)
-        holders.push_back(
-            {key.second == 0 ? '"' + printable(key.first, 40) + '"' : "no label", group.count, group.bytes});
-    std::stable_sort(holders.begin(), holders.end(),
-                     [](const holder& left, const holder& right) { return left.bytes > right.bytes; });
+    sort_by(holders, [](const holder& each) { return ~each.bytes; });
     return holders;
 }
 
@@ -68,7 +66,7 @@ struct memory_usage {
     std::string text;
     for (const holder& each : holders.first(std::min(holders.size(), most)))
         append_item(text, ", ",
-                    fmt::format("{} {} ({})", each.name, format_bytes(each.bytes), counted(each.count, noun)));
+                    formatted("{} {} ({})", each.name, format_bytes(each.bytes), counted(each.count, noun)));
     return text.empty() ? text : ": " + text + (holders.size() > most ? ", and smaller ones" : "");
 }
 
@@ -81,9 +79,9 @@ struct memory_usage {
     const memory_statistics& pool = usage.pool;
     std::string text;
     const auto line = [&](std::string_view name, std::size_t bytes, std::string_view rest = "") {
-        text += fmt::format("  {:<8}{:>9}{}\n", name, format_bytes(bytes), rest);
+        text += formatted("  {:<8}{:>9}{}\n", name, format_bytes(bytes), rest);
     };
-    line("budget", pool.budget, fmt::format(", of which at most {} has been in use", format_bytes(pool.peak_in_use)));
+    line("budget", pool.budget, formatted(", of which at most {} has been in use", format_bytes(pool.peak_in_use)));
     line("blocks", minus_or_zero(pool.live, pool.graphs), holders_text(usage.blocks, "block"));
     line("graphs", pool.graphs);
     if (usage.kind == memory_kind::device) {
@@ -93,12 +91,11 @@ struct memory_usage {
              " for " + counted(pool.lanes, "lane"));
     }
     line("free", minus_or_zero(pool.budget, pool.live + pool.charged),
-         fmt::format(", of which {} is in the pool's chunks", format_bytes(pool.held - pool.live)));
+         formatted(", of which {} is in the pool's chunks", format_bytes(pool.held - pool.live)));
     if (usage.driver_free)
-        line(
-            "outside", outside_bytes(owner, usage),
-            fmt::format(" of the GPU is taken by contexts, other allocators and other processes ({} on it); {} is free",
-                        counted(static_cast<std::size_t>(owner.sharers), "rank"), format_bytes(*usage.driver_free)));
+        line("outside", outside_bytes(owner, usage),
+             formatted(" of the GPU is taken by contexts, other allocators and other processes ({} on it); {} is free",
+                       counted(static_cast<std::size_t>(owner.sharers), "rank"), format_bytes(*usage.driver_free)));
     return text;
 }
 
@@ -138,8 +135,8 @@ struct memory_usage {
     const memory_shortage figures{requested, usage.pool.budget, usage.pool.live + usage.pool.charged, largest,
                                   owner.sharers};
     std::string largest_text = format_bytes(largest);
-    if (largest_text == format_bytes(requested)) largest_text = fmt::format("{} bytes", largest);
-    std::string text = fmt::format(
+    if (largest_text == format_bytes(requested)) largest_text = formatted("{} bytes", largest);
+    std::string text = formatted(
         "out of memory: {} asked for {} ({} bytes) {} {}, and the largest free block is {}.\n{}\n{}", owner.rank,
         format_bytes(requested), requested, usage.kind == memory_kind::pinned ? "of pinned host memory for" : "on",
         owner.device, largest_text, advice(owner, usage, requested, why), usage_text(owner, usage));

@@ -41,35 +41,35 @@ public:
         restart_rule();
     }
 
-    /// A withheld block that is ready for work on the stream of `home`, or null. This is the one order in which memory
+    /// A withheld block that is ready for work on the stream of `arena`, or null. This is the one order in which memory
     /// is looked for. Only a `last_try` may break the rule.
-    [[nodiscard]] block* take(pool_arena& home, std::size_t size, bool last_try, refusal& why) {
+    [[nodiscard]] block* take(pool_arena& arena, std::size_t size, bool last_try, refusal& why) {
         const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
         const std::size_t near = largest_chunk_for(size, 0, medium);
-        if (const std::uint64_t lanes = lanes_worth_collecting(home)) collect(lanes, false);
-        if (block* found = home.take_hole(size, near)) return found;
-        if (block* found = borrow_chunk(shared, home, size, near)) return found;
-        const std::size_t wanted = new_chunk_for(size, home.bytes_in_use(), medium);
-        if (block* found = grow(home, size, wanted, false, why)) return found;
+        if (const std::uint64_t lanes = lanes_worth_collecting(arena)) collect(lanes, false);
+        if (block* found = arena.take_hole(size, near)) return found;
+        if (block* found = borrow_chunk(shared, arena, size, near)) return found;
+        const std::size_t wanted = new_chunk_for(size, arena.bytes_in_use(), medium);
+        if (block* found = grow(arena, size, wanted, false, why)) return found;
 
         // The budget is short, so other lanes must give, and the host may have to wait.
-        std::size_t limit = largest_chunk_for(size, share_slack(home, size), medium);
+        std::size_t limit = largest_chunk_for(size, share_slack(arena, size), medium);
         for (const bool wait : {false, true}) {
             collect(all_lanes, wait);
-            if (block* found = borrow(home, size, near)) return found;
-            if (block* found = limit > near ? borrow(home, size, limit) : nullptr) return found;
+            if (block* found = borrow(arena, size, near)) return found;
+            if (block* found = limit > near ? borrow(arena, size, limit) : nullptr) return found;
         }
         const std::size_t bytes = std::min(wanted, possible_room(true));
-        if (block* found = bytes >= size ? grow(home, size, bytes, true, why) : nullptr)
+        if (block* found = bytes >= size ? grow(arena, size, bytes, true, why) : nullptr)
             return counted_as_turnover(found);
         if (why.by_driver) {
             for_each_arena([&](pool_arena& each) { release_empty_chunks(each, largest_size); });
-            if (block* found = grow(home, size, size, true, why)) return found;
+            if (block* found = grow(arena, size, size, true, why)) return found;
         }
 
         // No chunk can be made, so the smallest chunk with a hole is pinned.
         for (const std::size_t held = budget_.statistics().held; last_try && limit < held;)
-            if (block* found = borrow(home, size, limit *= 2)) return found;
+            if (block* found = borrow(arena, size, limit *= 2)) return found;
         return nullptr;
     }
 
@@ -157,44 +157,44 @@ public:
 
 private:
     /// Each collection costs an event, so it is put off until a quarter of the arena waits, or very many blocks.
-    [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& home) {
-        const std::lock_guard locked{home.lock};
-        return (home.waiting > 0 && home.waiting >= home.held / 4) || home.waiting_blocks >= many_waiting_blocks
-                   ? home.freed_by
+    [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& arena) {
+        const std::lock_guard locked{arena.lock};
+        return (arena.waiting > 0 && arena.waiting >= arena.held / 4) || arena.waiting_blocks >= many_waiting_blocks
+                   ? arena.freed_by
                    : 0;
     }
 
-    /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `home`, and a hole is only lent.
-    [[nodiscard]] block* borrow(pool_arena& home, std::size_t size, std::size_t limit) {
-        pool_arena* best = &home;
+    /// From any arena, in a chunk of at most `limit`. An empty chunk moves to `arena`, and a hole is only lent.
+    [[nodiscard]] block* borrow(pool_arena& arena, std::size_t size, std::size_t limit) {
+        pool_arena* best = &arena;
         for_each_arena([&](pool_arena& each) {
             const std::size_t offered = each.smallest_empty_chunk(size, limit);
             if (offered == 0) return;
-            if (offered < limit || best == &home) best = &each;
+            if (offered < limit || best == &arena) best = &each;
             limit = offered;
         });
-        if (block* found = home.take_hole(size, limit)) return found;
-        if (block* found = borrow_chunk(*best, home, size, limit)) return found;
+        if (block* found = arena.take_hole(size, limit)) return found;
+        if (block* found = borrow_chunk(*best, arena, size, limit)) return found;
         for (pool_arena* lender = &shared; lender != nullptr; lender = after(*lender))
-            if (block* found = ordered(lender->take_hole(size, limit), home)) return found;
+            if (block* found = ordered(lender->take_hole(size, limit), arena)) return found;
         return nullptr;
     }
-    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& home, std::size_t size, std::size_t limit) {
-        if (&lender == &home) return nullptr;
-        block* whole = ordered(lender.take_empty_chunk(size, limit), home);
+    [[nodiscard]] block* borrow_chunk(pool_arena& lender, pool_arena& arena, std::size_t size, std::size_t limit) {
+        if (&lender == &arena) return nullptr;
+        block* whole = ordered(lender.take_empty_chunk(size, limit), arena);
         if (whole == nullptr) return nullptr;
         chunk& moved = *whole->source;
-        const std::scoped_lock both{lender.lock, home.lock};
+        const std::scoped_lock both{lender.lock, arena.lock};
         try {
-            home.blocks.prepare_chunk();
+            arena.blocks.prepare_chunk();
         } catch (...) {
             lender.blocks.free(whole);
             throw;
         }
         remove_chunk(lender, moved);
-        source.set_owner(moved, home);
-        add_chunk(home, moved);
-        return home.take(moved.first, size);
+        source.set_owner(moved, arena);
+        add_chunk(arena, moved);
+        return arena.take(moved.first, size);
     }
 
     /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
@@ -215,27 +215,27 @@ private:
     }
 
     /// The first `size` of a new chunk of `bytes`.
-    [[nodiscard]] block* grow(pool_arena& home, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
-        if (!make_room(account::chunks, bytes, from_lanes ? &home : nullptr)) return nullptr;
-        block* taken = new_chunk(home, size, bytes);
+    [[nodiscard]] block* grow(pool_arena& arena, std::size_t size, std::size_t bytes, bool from_lanes, refusal& why) {
+        if (!make_room(account::chunks, bytes, from_lanes ? &arena : nullptr)) return nullptr;
+        block* taken = new_chunk(arena, size, bytes);
         why.by_driver = taken == nullptr;
         return taken;
     }
     /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
-    [[nodiscard]] block* new_chunk(pool_arena& home, std::size_t size, std::size_t bytes) {
+    [[nodiscard]] block* new_chunk(pool_arena& arena, std::size_t size, std::size_t bytes) {
         chunk* made = nullptr;
         bool added = false;
         const finally undo{[&] {
             if (added) return;
             if (made == nullptr || attempt([&] { source.release(*made); })) budget_.remove(account::chunks, bytes);
         }};
-        made = source.allocate(bytes, home);
+        made = source.allocate(bytes, arena);
         if (made == nullptr) return nullptr;
         budget_.record_peak();
-        const std::lock_guard locked{home.lock};
-        add_chunk(home, *made);
+        const std::lock_guard locked{arena.lock};
+        add_chunk(arena, *made);
         added = true;
-        return size > 0 ? home.take(made->first, size) : home.blocks.take(made->first, bytes);
+        return size > 0 ? arena.take(made->first, size) : arena.blocks.take(made->first, bytes);
     }
 
     /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
@@ -320,8 +320,8 @@ private:
             });
     }
 
-    /// The slack for a block of `home`. Each arena gets its part of the budget too, and needs no shared lock for that.
-    [[nodiscard]] std::size_t share_slack(pool_arena& home, std::size_t size) {
+    /// The slack for a block of `arena`. Each arena gets its part of the budget too, and needs no shared lock for that.
+    [[nodiscard]] std::size_t share_slack(pool_arena& arena, std::size_t size) {
         const std::lock_guard locked{lock_};
         const memory_statistics now = measure();
         memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
@@ -332,7 +332,7 @@ private:
             load.waste += each.waste();
             each.own_budget =
                 each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
-            if (&each == &home) unused = each.unused_with(size);
+            if (&each == &arena) unused = each.unused_with(size);
         });
         is_short_ = true;
         return slack_of(load, unused);

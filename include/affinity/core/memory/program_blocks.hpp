@@ -33,11 +33,11 @@ struct freed_block {
 inline void require_freeable(const block& used, const freed_block& freed) {
     if (used.is != freed.use)
         throw usage_error{
-            fmt::format("{} belongs to a buffer, which frees it. Call the buffer's reset().", freed.pointer)};
+            formatted("{} belongs to a buffer, which frees it. Call the buffer's reset().", freed.pointer)};
     if (freed.bytes && !has_size(used, *freed.bytes))
-        throw usage_error{fmt::format("{} is freed with a size of {} bytes, but its block has {}. Pass the size that "
-                                      "was allocated.",
-                                      freed.pointer, *freed.bytes, used.size)};
+        throw usage_error{formatted("{} is freed with a size of {} bytes, but its block has {}. Pass the size that "
+                                    "was allocated.",
+                                    freed.pointer, *freed.bytes, used.size)};
 }
 
 /// Takes a block back from the program, and gives its arena. `likely` is the arena to try first. `then(block)` runs
@@ -58,9 +58,9 @@ pool_arena& withdraw(const pool& from, int ordinal, pool_arena& likely, const fr
     if (withdraw_from(likely)) return likely;
     pool_arena* const owner = from.source.owner_of(freed.pointer);
     if (owner != nullptr && withdraw_from(*owner)) return *owner;
-    throw usage_error{fmt::format("{} is not a live block of the {}pool on GPU {}: it was freed already, or comes from "
-                                  "another allocator, context or device. Free each block once, where it came from.",
-                                  freed.pointer, likely.kind == memory_kind::pinned ? "pinned " : "", ordinal)};
+    throw usage_error{formatted("{} is not a live block of the {}pool on GPU {}: it was freed already, or comes from "
+                                "another allocator, context or device. Free each block once, where it came from.",
+                                freed.pointer, likely.kind == memory_kind::pinned ? "pinned " : "", ordinal)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -37,7 +37,7 @@ private:
 
 /// Assigns ranks to devices as a minimum-cost flow: rank -> device -> sink. The costs are scaled so that the sum of
 /// the devices' penalties comes first, the sum of squared loads second, and the sum of distances third.
-class assignment {
+class device_flow {
 public:
     struct candidate {
         std::size_t device;
@@ -53,7 +53,7 @@ public:
         int penalty;          ///< for each rank on it
     };
 
-    assignment(std::span<const request> requests, std::vector<device_cost> devices, work_limit& work)
+    device_flow(std::span<const request> requests, std::vector<device_cost> devices, work_limit& work)
         : devices_{std::move(devices)}, work_{work}, sink_{devices_.size()}, movable_edges_(sink_), fixed_loads_(sink_),
           edge_of_goal_(sink_), vertices_(sink_ + 1 + requests.size()) {
         std::size_t edge_count = 0;

@@ -13,7 +13,7 @@ namespace AFFINITY_NAMESPACE::detail {
 
 [[nodiscard]] inline bool has_far_device(const node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        for (const grant& given : plan.ranks[rank].grants)
+        for (const assignment& given : plan.ranks[rank].assignments)
             if (is_far(plan.records[rank], plan.entry(rank, given))) return true;
     return false;
 }
@@ -39,7 +39,7 @@ namespace AFFINITY_NAMESPACE::detail {
     constexpr std::size_t largest_trial = 1024; // ranks times GPUs
     bool some_hidden = false;
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-        some_hidden |= !plan.ranks[rank].grants.empty() && !sees_all_gpus(plan, rank);
+        some_hidden |= !plan.ranks[rank].assignments.empty() && !sees_all_gpus(plan, rank);
     if (some_hidden && plan.ranks.size() * plan.hardware.devices.size() <= largest_trial) {
         work_limit work;
         const node_plan trial = place(with_all_gpus_visible(plan), work);
@@ -49,7 +49,7 @@ namespace AFFINITY_NAMESPACE::detail {
            "the launcher's own binding off. The job must have CPUs there.";
 }
 
-inline void diagnose_far_device(node_plan& plan, std::size_t rank, const grant& given, std::string_view fix) {
+inline void diagnose_far_device(node_plan& plan, std::size_t rank, const assignment& given, std::string_view fix) {
     if (is_far(plan.records[rank], plan.entry(rank, given)))
         plan.note(plan.records[rank].rank, "far_device", severity::warning,
                   "the rank's GPU is on another NUMA node than its CPUs.", fix);
@@ -63,21 +63,21 @@ inline void diagnose_far_device(node_plan& plan, std::size_t rank, const grant& 
         return nodes; // only ranks on several NUMA nodes need the list
     for (const physical_device& device : plan.hardware.devices)
         if (const std::optional<int> numa = plan.first_entry(device).numa) nodes.push_back(*numa);
-    std::sort(nodes.begin(), nodes.end());
+    sort_by(nodes);
     nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
     return nodes;
 }
 
 inline void diagnose_unbound_rank(node_plan& plan, std::size_t rank, std::span<const int> gpu_numa_nodes) {
     const rank_record& record = plan.records[rank];
-    const std::vector<grant>& grants = plan.ranks[rank].grants;
+    const std::vector<assignment>& assignments = plan.ranks[rank].assignments;
     int spanned = 0;
     bool beyond_own_gpus = false;
     for (const int numa : record.numa) {
         if (!std::binary_search(gpu_numa_nodes.begin(), gpu_numa_nodes.end(), numa)) continue;
         ++spanned;
-        beyond_own_gpus |= std::none_of(grants.begin(), grants.end(),
-                                        [&](const grant& given) { return plan.entry(rank, given).numa == numa; });
+        beyond_own_gpus |= std::none_of(assignments.begin(), assignments.end(),
+                                        [&](const assignment& given) { return plan.entry(rank, given).numa == numa; });
     }
     if (spanned > 1 && beyond_own_gpus)
         plan.note(

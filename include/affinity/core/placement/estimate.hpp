@@ -39,7 +39,7 @@ namespace AFFINITY_NAMESPACE::detail {
         if (gpu_set_of_rank[local_rank] == own_set) continue;
         record.masks.clear();
         for (device_info& device : record.devices) {
-            device.uuid = fmt::format("unseen-{}.{}", gpu_set_of_rank[local_rank], device.ordinal);
+            device.uuid = formatted("unseen-{}.{}", gpu_set_of_rank[local_rank], device.ordinal);
             device.pci.clear();
         }
     }

@@ -45,9 +45,8 @@ struct usage_readings {
 /// Separates the job's own processes from the others. Several ranks may have listed one process.
 inline void attribute_usage(physical_device& device, usage_readings& readings) {
     std::vector<gpu_process>& listed = readings.processes;
-    std::sort(listed.begin(), listed.end(), [](const gpu_process& left, const gpu_process& right) {
-        return std::tie(left.pid, right.own, right.bytes, right.name) <
-               std::tie(right.pid, left.own, left.bytes, left.name);
+    sort_by(listed, [](const gpu_process& each) {
+        return std::tuple{each.pid, !each.own, ~each.bytes, each.name.empty()};
     });
     for (std::size_t index = 0; index < listed.size(); ++index) {
         const gpu_process& next = listed[index];
@@ -58,8 +57,7 @@ inline void attribute_usage(physical_device& device, usage_readings& readings) {
             device.other_processes.push_back(next);
         }
     }
-    std::stable_sort(device.other_processes.begin(), device.other_processes.end(),
-                     [](const gpu_process& left, const gpu_process& right) { return left.bytes > right.bytes; });
+    sort_by(device.other_processes, [](const gpu_process& each) { return ~each.bytes; });
     device.usage_was_read = readings.used_bytes.has_value();
     if (readings.used_bytes) {
         device.others_bytes = minus_or_zero(*readings.used_bytes, device.own_bytes);

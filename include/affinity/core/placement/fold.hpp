@@ -10,9 +10,9 @@ inline constexpr std::size_t most_layouts = 12;
 /// Whether two nodes of one shape have budgets within 2% of each other. Free memory is never quite the same.
 [[nodiscard]] inline bool has_similar_budgets(const node_plan& left, const node_plan& right) {
     for (std::size_t rank = 0; rank < left.ranks.size(); ++rank) {
-        for (std::size_t index = 0; index < left.ranks[rank].grants.size(); ++index) {
-            const auto [less, more] =
-                std::minmax(left.ranks[rank].grants[index].budget_bytes, right.ranks[rank].grants[index].budget_bytes);
+        for (std::size_t index = 0; index < left.ranks[rank].assignments.size(); ++index) {
+            const auto [less, more] = std::minmax(left.ranks[rank].assignments[index].budget_bytes,
+                                                  right.ranks[rank].assignments[index].budget_bytes);
             if (more - less > more / 50) return false;
         }
     }
@@ -22,20 +22,21 @@ inline constexpr std::size_t most_layouts = 12;
 /// Nodes whose tables would differ only in names, rank numbers and device identities: their positions in the plan.
 [[nodiscard]] inline std::vector<std::vector<std::size_t>> group_by_layout(const job_plan& plan) {
     std::vector<std::vector<std::size_t>> layouts;
-    std::map<std::string, std::vector<std::size_t>> of_shape;
+    name_index shapes;
+    std::vector<std::vector<std::size_t>> of_shape(plan.nodes.size());
     for (std::size_t index = 0; index < plan.nodes.size(); ++index) {
         const node_plan& node = plan.nodes[index];
         std::string shape = std::to_string(node.hardware.devices.size());
         for (std::size_t rank = 0; rank < node.ranks.size(); ++rank) {
             const rank_record& record = node.records[rank];
-            shape += fmt::format(";{} {} {}", record.devices.size(), record.cpus, record.nics.size());
-            for (const grant& given : node.ranks[rank].grants)
+            shape += formatted(";{} {} {}", record.devices.size(), record.cpus, record.nics.size());
+            for (const assignment& given : node.ranks[rank].assignments)
                 shape +=
-                    fmt::format(",{} {} {} {} {:x}", given.ordinal, given.device, given.sharers,
-                                node.entry(rank, given).numa.value_or(-1), stable_hash(node.entry(rank, given).name));
+                    formatted(",{} {} {} {} {:x}", given.ordinal, given.device, given.sharers,
+                              node.entry(rank, given).numa.value_or(-1), stable_hash(node.entry(rank, given).name));
         }
         for (const finding& found : node.findings) shape += ' ' + found.code;
-        std::vector<std::size_t>& known = of_shape[shape];
+        std::vector<std::size_t>& known = of_shape[shapes.number_of(shape)];
         const auto like = std::find_if(known.begin(), known.end(), [&](std::size_t layout) {
             return has_similar_budgets(plan.nodes[layouts[layout].front()], node);
         });
@@ -59,7 +60,7 @@ inline constexpr std::size_t most_layouts = 12;
         }
         append_item(hosts, ", ", printable(plan.nodes[layout[index]].records.front().hostname, 40));
     }
-    return fmt::format("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
+    return formatted("and {} like it: {}", counted(layout.size() - 1, "more node"), hosts);
 }
 
 struct folded_nodes {
@@ -92,7 +93,7 @@ struct folded_nodes {
 }
 
 [[nodiscard]] inline std::string hidden_text(std::size_t nodes) {
-    return "and " + counted(nodes, "node") + " with other layouts (--all shows them)";
+    return "and " + counted(nodes, "node") + " with other layouts";
 }
 
 [[nodiscard]] inline std::size_t shown_findings(const job_plan& plan, bool fold) {
@@ -100,7 +101,7 @@ struct folded_nodes {
 }
 
 [[nodiscard]] inline std::string more_findings_text(std::size_t findings) {
-    return "and " + counted(findings, "more finding") + " (--all shows them)";
+    return "and " + counted(findings, "more finding");
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

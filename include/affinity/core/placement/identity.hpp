@@ -106,26 +106,15 @@ struct parsed_keys {
 
 [[nodiscard]] inline parsed_keys keys_of(std::span<const rank_record> node) {
     parsed_keys parsed;
-    std::map<std::tuple<std::string_view, std::string_view, int>, std::size_t> positions;
-    parsed.keys.reserve(node.size());
-    parsed.of_entry.reserve(node.size());
-    std::span<const device_info> previous;
-    for (const rank_record& record : node) {
-        for (std::size_t index = 0; index < record.devices.size(); ++index) {
-            const device_info& entry = record.devices[index];
-            // Most ranks list what the rank before them does.
-            if (index < previous.size() && entry.uuid == previous[index].uuid && entry.pci == previous[index].pci &&
-                entry.partition == previous[index].partition) {
-                parsed.of_entry.push_back(parsed.of_entry[parsed.of_entry.size() - previous.size()]);
-                continue;
-            }
+    name_index positions;
+    for (const rank_record& record : node)
+        for (const device_info& entry : record.devices) {
             const int partition = entry.partition.value_or(0);
-            const auto found = positions.try_emplace({entry.pci, entry.uuid, partition}, parsed.keys.size());
-            if (found.second) parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
-            parsed.of_entry.push_back(found.first->second);
+            parsed.of_entry.push_back(
+                positions.number_of(entry.pci + '\n' + entry.uuid + '\n' + std::to_string(partition)));
+            if (parsed.keys.size() < positions.size())
+                parsed.keys.push_back({canonical_uuid(entry.uuid), canonical_pci(entry.pci), partition});
         }
-        previous = record.devices;
-    }
     complete_keys(parsed.keys);
     return parsed;
 }

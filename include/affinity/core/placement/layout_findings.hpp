@@ -25,7 +25,7 @@ struct node_usage {
 [[nodiscard]] inline node_usage usage_of(const node_plan& plan) {
     node_usage usage{std::vector<bool>(plan.hardware.devices.size())};
     for (const rank_plan& rank : plan.ranks)
-        for (const grant& given : rank.grants) usage.used[given.device] = true;
+        for (const assignment& given : rank.assignments) usage.used[given.device] = true;
     for (std::size_t device = 0; device < usage.used.size(); ++device) {
         if (usage.used[device]) ++usage.used_count;
         usage.only_mig_slices = usage.only_mig_slices && is_mig_slice(plan.first_entry(plan.hardware.devices[device]));
@@ -51,14 +51,14 @@ struct node_usage {
     return plan.records[rank].devices.size() == plan.hardware.devices.size();
 }
 
-inline void diagnose_idle_device(node_plan& plan, std::size_t rank, const grant& given, const node_usage& usage) {
+inline void diagnose_idle_device(node_plan& plan, std::size_t rank, const assignment& given, const node_usage& usage) {
     if (given.sharers < 2 || !usage.some_idle) return;
     const rank_record& record = plan.records[rank];
     plan.note(record.rank, "idle_device", severity::warning, "ranks share a GPU while another on their node is unused.",
               is_explicit(record) ? explicit_choice_fix(record) : show_all_gpus);
 }
 
-inline void diagnose_identity(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_identity(node_plan& plan, std::size_t rank, const assignment& given) {
     if (!plan.device(given).uncertain) return;
     const bool masked = !plan.records[rank].masks.empty() || !sees_all_gpus(plan, rank);
     plan.note(plan.records[rank].rank, "identity_uncertain", severity::warning,
@@ -68,7 +68,7 @@ inline void diagnose_identity(node_plan& plan, std::size_t rank, const grant& gi
                        "each GPU a UUID.");
 }
 
-inline void diagnose_sharing(node_plan& plan, std::size_t rank, const grant& given, const node_usage& usage) {
+inline void diagnose_sharing(node_plan& plan, std::size_t rank, const assignment& given, const node_usage& usage) {
     if (given.sharers < 2) return;
     const bool gpus_suffice = usage.some_idle || !unlisted_mig_slices(plan.records[rank]).empty();
     plan.note(plan.records[rank].rank, "shared_device", severity::note,
@@ -123,11 +123,11 @@ inline void diagnose_record(node_plan& plan, const rank_record& record) {
     std::string label = printable(entry.name, 40);
     if (!entry.pci.empty()) append_item(label, ", ", printable(canonical_pci(entry.pci), 20));
     append_item(label, ", ", format_bytes(device.total_bytes));
-    return fmt::format("{} ({})", kind, label);
+    return formatted("{} ({})", kind, label);
 }
 
 /// Warns where a rank is on a GPU that is unfit or outside the grant. A full one is `low_free_memory`.
-inline void diagnose_choice(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_choice(node_plan& plan, std::size_t rank, const assignment& given) {
     const rank_record& record = plan.records[rank];
     const physical_device& device = plan.device(given);
     if (!is_granted(record, given.ordinal))
@@ -158,7 +158,7 @@ inline void diagnose_passed_over(node_plan& plan, const node_usage& usage) {
         messages[index] = unfit_text(plan, devices[index]) + " was passed over.";
     }
     for (std::size_t rank = 0; !messages.empty() && rank < plan.ranks.size(); ++rank) {
-        if (plan.ranks[rank].grants.empty() || is_explicit(plan.records[rank])) continue;
+        if (plan.ranks[rank].assignments.empty() || is_explicit(plan.records[rank])) continue;
         for (const std::size_t device : plan.hardware.of_entry[rank])
             if (!messages[device].empty())
                 plan.note(plan.records[rank].rank, "device_passed_over", severity::note, messages[device],
@@ -166,7 +166,7 @@ inline void diagnose_passed_over(node_plan& plan, const node_usage& usage) {
     }
 }
 
-inline void diagnose_time_slicing(node_plan& plan, std::size_t rank, const grant& given) {
+inline void diagnose_time_slicing(node_plan& plan, std::size_t rank, const assignment& given) {
     const rank_record& record = plan.records[rank];
     const device_info& entry = plan.entry(rank, given);
     if (given.sharers <= most_time_sliced_ranks || entry.mps) return;
@@ -181,11 +181,11 @@ inline void diagnose_mig_slices(node_plan& plan, std::size_t rank) {
     const rank_record& record = plan.records[rank];
     const std::size_t unlisted = unlisted_mig_slices(record).size();
     if (unlisted == 0) return;
-    const bool shares = plan.ranks[rank].grants.front().sharers > 1;
+    const bool shares = plan.ranks[rank].assignments.front().sharers > 1;
     plan.note(record.rank, "mig_slices_unlisted", shares ? severity::warning : severity::note,
-              fmt::format("CUDA_VISIBLE_DEVICES names {} MIG slices, but the driver lists {} to a process{}.",
-                          unlisted + record.devices.size(), record.devices.size(),
-                          shares ? ", so ranks share a slice" : ""),
+              formatted("CUDA_VISIBLE_DEVICES names {} MIG slices, but the driver lists {} to a process{}.",
+                        unlisted + record.devices.size(), record.devices.size(),
+                        shares ? ", so ranks share a slice" : ""),
               "Start one rank for each slice, through `affinity exec`, which gives each rank a slice of its own.");
 }
 

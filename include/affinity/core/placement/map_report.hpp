@@ -6,7 +6,8 @@ namespace AFFINITY_NAMESPACE::detail {
 
 struct report_style {
     bool colour = false;
-    bool fold = true; ///< show alike nodes once, and at most `most_layouts` kinds of them
+    bool fold = true;             ///< show alike nodes once, and at most `most_layouts` kinds of them
+    std::string_view unfolding{}; ///< follows what says that something was left out
 };
 
 /// A row of one cell is a remark that spans the table.
@@ -23,11 +24,11 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
         const rank_record& record = node.records[rank];
         const table_row start{printable(record.hostname, 40), std::to_string(record.rank), std::to_string(rank),
                               printable(record.cpus, 40), nics_text(record)};
-        if (node.ranks[rank].grants.empty()) rows.emplace_back(start).emplace_back("none");
-        for (const grant& given : node.ranks[rank].grants) {
+        if (node.ranks[rank].assignments.empty()) rows.emplace_back(start).emplace_back("none");
+        for (const assignment& given : node.ranks[rank].assignments) {
             const device_info& entry = node.entry(rank, given);
             table_row& row = rows.emplace_back(start);
-            row.push_back(fmt::format("{} of {}", given.ordinal, record.devices.size()));
+            row.push_back(formatted("{} of {}", given.ordinal, record.devices.size()));
             row.push_back(entry.numa ? std::to_string(*entry.numa) : "");
             row.push_back(entry.name.empty() ? "-" : printable(entry.name, 40));
             row.push_back(identity_text(entry));
@@ -73,15 +74,15 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
     return text;
 }
 
-[[nodiscard]] inline std::string map_text(const job_plan& plan, bool fold) {
+[[nodiscard]] inline std::string map_text(const job_plan& plan, const report_style& style) {
     std::vector<table_row> rows{
         {"host", "rank", "local", "CPUs", "NICs", "GPU", "NUMA", "name", "identity", "sharers", "budget"}};
-    const folded_nodes nodes = fold_nodes(plan, fold);
+    const folded_nodes nodes = fold_nodes(plan, style.fold);
     for (const std::vector<std::size_t>& layout : nodes.shown) {
         append_node_rows(rows, plan.nodes[layout.front()]);
         if (layout.size() > 1) rows.push_back({"  " + others_text(plan, layout)});
     }
-    if (nodes.hidden > 0) rows.push_back({"  " + hidden_text(nodes.hidden)});
+    if (nodes.hidden > 0) rows.push_back({"  " + hidden_text(nodes.hidden).append(style.unfolding)});
     drop_unknown_columns(rows, {6, 4, 3}); // NUMA, NICs and CPUs
     return aligned(rows);
 }
@@ -98,8 +99,8 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
         devices += node.hardware.devices.size();
         if (backend.empty()) backend = printable(node.records.front().backend, 40);
     }
-    return fmt::format("{} on {}, using {} of {}{}", counted(ranks, "rank"), counted(plan.nodes.size(), "node"), used,
-                       counted(devices, "GPU"), backend.empty() ? "" : " (" + backend + ")");
+    return formatted("{} on {}, using {} of {}{}", counted(ranks, "rank"), counted(plan.nodes.size(), "node"), used,
+                     counted(devices, "GPU"), backend.empty() ? "" : " (" + backend + ")");
 }
 
 /// It starts with "good" only if there are no findings but routine notes.
@@ -116,10 +117,10 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
     std::string notes;
     for (const std::string_view code : note_codes) append_item(notes, ", ", code);
     if (const std::size_t warnings = plan.count(severity::warning); warnings > 0)
-        return fmt::format("works, with {}: {}{}", counted(warnings, "warning"), plan.findings.front().message,
-                           notes.empty() ? "" : " See also " + notes + '.');
+        return formatted("works, with {}: {}{}", counted(warnings, "warning"), plan.findings.front().message,
+                         notes.empty() ? "" : " See also " + notes + '.');
     if (first_note != nullptr)
-        return fmt::format("works, with {} ({}): {}", counted(note_codes.size(), "note"), notes, first_note->message);
+        return formatted("works, with {} ({}): {}", counted(note_codes.size(), "note"), notes, first_note->message);
     int most = 0;
     bool exact = true;
     for (const node_plan& node : plan.nodes) {
@@ -129,31 +130,32 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
                 !record.partial && !record.estimated && record.shards == 0 && to_string(record.wishes.quota).empty();
         for (const physical_device& device : node.hardware.devices) exact &= !device.limited;
         for (const rank_plan& rank : node.ranks)
-            for (const grant& given : rank.grants) most = std::max(most, given.sharers);
+            for (const assignment& given : rank.assignments) most = std::max(most, given.sharers);
     }
     if (most == 0) return "good: no rank needs a GPU.";
     const std::string_view end = exact ? "." : ", as far as this group of ranks can tell.";
-    if (most == 1) return fmt::format("good: no GPU is shared{}", end);
-    return fmt::format("good: at most {} ranks share a GPU, and none is idle beside them{}", most, end);
+    if (most == 1) return formatted("good: no GPU is shared{}", end);
+    return formatted("good: at most {} ranks share a GPU, and none is idle beside them{}", most, end);
 }
 
 /// The map, the findings and the verdict as text. Ends in a newline.
 [[nodiscard]] inline std::string report_text(const job_plan& plan, const report_style& style = {}) {
     const auto coloured = [&](severity level, std::string_view words) {
         const int colour = level == severity::error ? 31 : level == severity::warning ? 33 : 32;
-        return style.colour ? fmt::format("\x1b[1;{}m{}\x1b[0m", colour, words) : std::string{words};
+        return style.colour ? formatted("\x1b[1;{}m{}\x1b[0m", colour, words) : std::string{words};
     };
     std::string text = "affinity: " + headline(plan) + '\n';
     if (!plan.nodes.empty()) {
         const rank_record& first = plan.nodes.front().records.front();
         if (!first.launcher.empty()) text += "launcher: " + printable(first.launcher) + '\n';
-        if (!first.masks.empty()) text += fmt::format("masks of rank {}: {}\n", first.rank, printable(first.masks));
+        if (!first.masks.empty()) text += formatted("masks of rank {}: {}\n", first.rank, printable(first.masks));
     }
-    text += '\n' + map_text(plan, style.fold) + '\n';
+    text += '\n' + map_text(plan, style) + '\n';
     const std::size_t shown = shown_findings(plan, style.fold);
     for (const finding& found : std::span{plan.findings}.first(shown))
         text += coloured(found.level, severity_name(found.level)) + ' ' + finding_body(found) + '\n';
-    if (shown < plan.findings.size()) text += more_findings_text(plan.findings.size() - shown) + '\n';
+    if (shown < plan.findings.size())
+        text += more_findings_text(plan.findings.size() - shown).append(style.unfolding) + '\n';
     return text + coloured(plan.worst(), "verdict:") + ' ' + verdict(plan) + '\n';
 }
 

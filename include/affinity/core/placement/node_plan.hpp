@@ -7,7 +7,7 @@
 namespace AFFINITY_NAMESPACE::detail {
 
 /// One device given to one rank.
-struct grant {
+struct assignment {
     std::size_t entry = 0;  ///< in the rank's list
     std::size_t device = 0; ///< in the node's list
     int ordinal = 0;
@@ -17,8 +17,8 @@ struct grant {
 };
 
 struct rank_plan {
-    std::vector<grant> grants{};           ///< in ordinal order
-    std::vector<std::size_t> thread_map{}; ///< thread t uses the grant that entry t, wrapping round, names
+    std::vector<assignment> assignments{}; ///< in ordinal order
+    std::vector<std::size_t> thread_map{}; ///< thread t uses the assignment that entry t, wrapping round, names
 };
 
 /// The plan of one node, with the records that it came from. `ranks` and `records` are indexed by local rank.
@@ -34,17 +34,19 @@ struct node_plan {
             if (record.wishes.devices > 0) return record.wishes;
         return records.front().wishes;
     }
-    [[nodiscard]] const device_info& entry(std::size_t local_rank, const grant& given) const {
+    [[nodiscard]] const device_info& entry(std::size_t local_rank, const assignment& given) const {
         return records[local_rank].devices[given.entry];
     }
-    [[nodiscard]] const physical_device& device(const grant& given) const { return hardware.devices[given.device]; }
+    [[nodiscard]] const physical_device& device(const assignment& given) const {
+        return hardware.devices[given.device];
+    }
     [[nodiscard]] const device_info& first_entry(const physical_device& device) const {
         return records[device.first_rank].devices[device.first_entry];
     }
     [[nodiscard]] bool is_integrated(const physical_device& device) const {
         return node_options().integrated.value_or(device.integrated);
     }
-    [[nodiscard]] bool is_integrated(const grant& given) const { return is_integrated(device(given)); }
+    [[nodiscard]] bool is_integrated(const assignment& given) const { return is_integrated(device(given)); }
     [[nodiscard]] const finding* first_error() const {
         for (const finding& found : findings)
             if (found.level == severity::error) return &found;

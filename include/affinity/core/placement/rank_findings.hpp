@@ -5,7 +5,8 @@
 
 namespace AFFINITY_NAMESPACE::detail {
 
-/// The notes of release 1.0.0. They are listed before later ones, and the verdict can be "good" beside them.
+/// Notes that describe a layout without faulting it. They are listed before the others, and the verdict can be "good"
+/// beside them.
 [[nodiscard]] inline bool is_routine_note(const finding& found) {
     constexpr std::array<std::string_view, 6> codes{"shared_device",     "peer_hidden",   "integrated_memory",
                                                     "sharing_estimated", "partial_group", "context_assumed"};
@@ -18,12 +19,11 @@ inline void diagnose(node_plan& plan) {
     const node_usage usage = usage_of(plan);
     const auto for_each_rank = [&](auto diagnose_rank) {
         for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank)
-            if (!plan.ranks[rank].grants.empty()) diagnose_rank(rank);
+            if (!plan.ranks[rank].assignments.empty()) diagnose_rank(rank);
     };
-    // 1.0.0's findings come first, in their old order.
     const std::string_view far_fix = has_far_device(plan) ? far_device_fix(plan) : "";
     for_each_rank([&](std::size_t rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             diagnose_idle_device(plan, rank, given, usage);
             diagnose_far_device(plan, rank, given, far_fix);
             diagnose_identity(plan, rank, given);
@@ -36,7 +36,7 @@ inline void diagnose(node_plan& plan) {
     diagnose_low_free_memory(plan);
     const std::vector<int> gpu_numa_nodes = numa_nodes_with_gpus(plan);
     for_each_rank([&](std::size_t rank) {
-        for (const grant& given : plan.ranks[rank].grants) {
+        for (const assignment& given : plan.ranks[rank].assignments) {
             diagnose_choice(plan, rank, given);
             diagnose_share(plan, rank, given);
             diagnose_time_slicing(plan, rank, given);

@@ -11,12 +11,13 @@ inline constexpr std::size_t budget_unit = 2 * mib;
     return std::min(share / 4, std::max(gib, share / 20));
 }
 
-[[nodiscard]] inline std::optional<std::size_t> quota_of(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline std::optional<std::size_t> quota_of(const node_plan& plan, std::size_t rank,
+                                                         const assignment& given) {
     return bytes_of(plan.records[rank].wishes.quota, plan.device(given).total_bytes);
 }
 
 /// The most that the rank may have, by its quota and by a limit on its process. `SIZE_MAX` if it has neither.
-[[nodiscard]] inline std::size_t limit_of(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline std::size_t limit_of(const node_plan& plan, std::size_t rank, const assignment& given) {
     const device_info& entry = plan.entry(rank, given);
     const std::size_t quota = plan.records[rank].enforced ? SIZE_MAX : quota_of(plan, rank, given).value_or(SIZE_MAX);
     if (entry.limit_bytes == 0) return quota;
@@ -24,13 +25,13 @@ inline constexpr std::size_t budget_unit = 2 * mib;
 }
 
 /// The host needs part of an integrated GPU's memory. It keeps half, unless the user has said how much the GPU gets.
-[[nodiscard]] inline bool defaults_to_half(const node_plan& plan, std::size_t rank, const grant& given) {
+[[nodiscard]] inline bool defaults_to_half(const node_plan& plan, std::size_t rank, const assignment& given) {
     return plan.is_integrated(given) && !plan.node_options().fraction && !quota_of(plan, rank, given);
 }
 
 /// One of the ranks that divide a GPU's or the host's memory.
 struct sharer {
-    grant* given;
+    assignment* given;
     double weight;
     std::size_t held_bytes; ///< what it already has, which no longer counts as free
     std::size_t limit_bytes;
@@ -79,7 +80,7 @@ inline void divide_memory(std::span<sharer> sharers, std::size_t free_bytes) {
     }
 }
 
-/// Sets each grant's `share_bytes` to its part of every memory that it uses, whatever its limit.
+/// Sets each assignment's `share_bytes` to its part of every memory that it uses, whatever its limit.
 inline void assign_shares(node_plan& plan) {
     struct memory {
         std::size_t free_bytes = SIZE_MAX;
@@ -87,7 +88,7 @@ inline void assign_shares(node_plan& plan) {
         std::vector<sharer> sharers{};
     };
     std::vector<memory> memories(plan.hardware.devices.size()); // the GPUs', then the host's and its cgroups'
-    std::map<std::string, std::size_t> of_scope;
+    name_index scopes;
     for (const physical_device& device : plan.hardware.devices) {
         memory& gpu = memories[device.memory];
         gpu.free_bytes = std::min(gpu.free_bytes, device.free_bytes);
@@ -98,7 +99,7 @@ inline void assign_shares(node_plan& plan) {
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
         const std::vector<double>& weights = record.wishes.weights;
-        for (grant& given : plan.ranks[rank].grants) {
+        for (assignment& given : plan.ranks[rank].assignments) {
             const device_info& entry = plan.entry(rank, given);
             given.share_bytes = SIZE_MAX;
             if (record.enforced && entry.limit_bytes > 0) continue; // `exec` has divided already
@@ -109,7 +110,7 @@ inline void assign_shares(node_plan& plan) {
             gpu.unheld_bytes = minus_or_zero(gpu.unheld_bytes, own.held_bytes);
             if (!plan.is_integrated(given)) continue;
             for (const memory_limit& limit : record.memory_limits) {
-                const std::size_t index = of_scope.try_emplace(limit.scope, memories.size()).first->second;
+                const std::size_t index = plan.hardware.devices.size() + scopes.number_of(limit.scope);
                 if (index == memories.size()) memories.emplace_back();
                 memories[index].free_bytes = std::min(memories[index].free_bytes, limit.available_bytes);
                 memories[index].sharers.push_back(own);
@@ -119,7 +120,7 @@ inline void assign_shares(node_plan& plan) {
     for (memory& next : memories) divide_memory(next.sharers, std::min(next.free_bytes, next.unheld_bytes));
 }
 
-/// How many of a rank's threads use its grant `index`. With no thread count, each entry of the map stands for one.
+/// How many of a rank's threads use its assignment `index`. With no thread count, each entry of the map stands for one.
 [[nodiscard]] inline std::size_t threads_on(const rank_plan& rank, std::size_t index, int threads) {
     const std::size_t period = rank.thread_map.size();
     const std::size_t count = threads > 0 ? static_cast<std::size_t>(threads) : period;
@@ -138,15 +139,15 @@ inline void assign_shares(node_plan& plan) {
     return std::min(bytes, bytes_of(settings.cap, share).value_or(SIZE_MAX));
 }
 
-/// Sets each grant's share and budget.
+/// Sets each assignment's share and budget.
 inline void budget(node_plan& plan) {
     assign_shares(plan);
     const options& settings = plan.node_options();
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         const rank_record& record = plan.records[rank];
-        std::vector<grant>& grants = plan.ranks[rank].grants;
-        for (std::size_t index = 0; index < grants.size(); ++index) {
-            grant& given = grants[index];
+        std::vector<assignment>& assignments = plan.ranks[rank].assignments;
+        for (std::size_t index = 0; index < assignments.size(); ++index) {
+            assignment& given = assignments[index];
             const device_info& entry = plan.entry(rank, given);
             const std::size_t part = given.share_bytes;
             given.share_bytes = std::min(part, limit_of(plan, rank, given));
@@ -166,8 +167,8 @@ inline void budget(node_plan& plan) {
                                             quota_of(plan, rank, given).value_or(SIZE_MAX) < 4 * budget_unit))
                 plan.note(
                     record.rank, "no_budget", severity::error,
-                    fmt::format("the options leave a budget of under 2 MiB from a share of {}.",
-                                format_bytes(given.share_bytes)),
+                    formatted("the options leave a budget of under 2 MiB from a share of {}.",
+                              format_bytes(given.share_bytes)),
                     "Lower headroom or headroom_per_thread, or raise cap, fraction or quota. A size with no unit is "
                     "in bytes.");
         }

@@ -16,7 +16,7 @@ inline constexpr int format_version = 1;
         if (next.length == 0 || next.value == 0xFFFD) { // one spelling, so that saving again changes nothing
             json += "\\ufffd";
         } else if (is_control(next.value)) {
-            json += fmt::format("\\u{:04x}", static_cast<unsigned>(next.value));
+            json += formatted("\\u{:04x}", static_cast<unsigned>(next.value));
         } else {
             if (next.value == '"' || next.value == '\\') json += '\\';
             json += text.substr(0, next.length);
@@ -35,12 +35,12 @@ struct json_writer {
     static std::string value(compute_mode mode) {
         return json_string(compute_mode_names.at(static_cast<std::size_t>(mode)));
     }
-    static std::string value(const options& wishes) {
+    static std::string value(const options& settings) {
         const options defaults{};
         std::string members;
         for (const option_entry& entry : option_table) {
             if (!shapes_plan(entry) || entry.name == "devices") continue; // that one is the record's "wants"
-            if (const std::string text = entry.get(wishes); text != entry.get(defaults))
+            if (const std::string text = entry.get(settings); text != entry.get(defaults))
                 append_item(members, ", ", json_string(entry.name) + ": " + json_string(text));
         }
         return members.empty() ? "" : '{' + members + '}';
@@ -72,7 +72,7 @@ struct json_writer {
 };
 
 [[nodiscard]] inline std::string snapshot_json(const snapshot& job) {
-    std::string json = fmt::format(R"({{"format": "affinity-snapshot", "version": {}, "ranks": [)", format_version);
+    std::string json = formatted(R"({{"format": "affinity-snapshot", "version": {}, "ranks": [)", format_version);
     for (const rank_record& record : job.ranks)
         json += (&record == job.ranks.data() ? "\n  " : ",\n  ") + json_writer::value(record);
     return json + "\n]}\n";

@@ -26,9 +26,9 @@ public:
         put(text.size());
         bytes_ += text;
     }
-    void put(const options& wishes) {
+    void put(const options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) put(entry.get(wishes));
+            if (shapes_plan(entry)) put(entry.get(settings));
     }
     template <class T>
     void put(const std::optional<T>& value) {
@@ -61,9 +61,9 @@ public:
     void get(std::size_t& bytes) { bytes = number_up_to(largest_size); }
     void get(compute_mode& mode) { mode = static_cast<compute_mode>(number_up_to(compute_mode_names.size() - 1)); }
     void get(std::string& text) { text = take(number()); }
-    void get(options& wishes) {
+    void get(options& settings) {
         for (const option_entry& entry : option_table)
-            if (shapes_plan(entry)) set_option(wishes, entry, take(number()), entry.name);
+            if (shapes_plan(entry)) set_option(settings, entry, take(number()), entry.name);
     }
     template <class T>
     void get(std::optional<T>& value) {

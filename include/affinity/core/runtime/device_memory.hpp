@@ -21,17 +21,17 @@ public:
     [[nodiscard]] bool was_reset() const { return runtime->incarnation(binding) != incarnation; }
     void require_no_reset() const {
         if (was_reset())
-            throw usage_error{fmt::format("GPU {} was reset, which destroyed the context's streams and memory. Make a "
-                                          "new device_context, or reset only after the last use of this one.",
-                                          ordinal)};
+            throw usage_error{formatted("GPU {} was reset, which destroyed the context's streams and memory. Make a "
+                                        "new device_context, or reset only after the last use of this one.",
+                                        ordinal)};
     }
 
-    /// A withheld block that is ready for work on the stream of `home`.
-    [[nodiscard]] block* take(pool_arena& home, std::size_t bytes) {
-        block* taken = home.take_by_rule(block_size(bytes));
+    /// A withheld block that is ready for work on the stream of `arena`.
+    [[nodiscard]] block* take(pool_arena& arena, std::size_t bytes) {
+        block* taken = arena.take_by_rule(block_size(bytes));
         if (taken == nullptr)
-            find_room({home.kind, bytes, true}, [&](bool is_last, refusal& why) {
-                return (taken = pool_of(home.kind).take(home, block_size(bytes), is_last, why)) != nullptr;
+            find_room({arena.kind, bytes, true}, [&](bool is_last, refusal& why) {
+                return (taken = pool_of(arena.kind).take(arena, block_size(bytes), is_last, why)) != nullptr;
             });
         return taken;
     }
@@ -152,8 +152,8 @@ public:
     }
     std::string memory_report() final {
         const driver_scope here{device()};
-        std::string text = fmt::format("{}, {}:\n{}", identity.rank, identity.device,
-                                       usage_text(identity, usage(memory_kind::device)));
+        std::string text =
+            formatted("{}, {}:\n{}", identity.rank, identity.device, usage_text(identity, usage(memory_kind::device)));
         const memory_usage pinned = usage(memory_kind::pinned);
         return pinned.pool.peak_held > 0 ? text + "its pinned host memory:\n" + usage_text(identity, pinned) : text;
     }

@@ -12,8 +12,8 @@ public:
     static constexpr std::size_t lane_bytes = 576 * kib;
     static constexpr std::size_t uncharged_lanes = 64;
 
-    device_state(const any_device& opened, const options& wishes)
-        : device_memory{opened, wishes.check}, blocking_{wishes.blocking_streams} {}
+    device_state(const any_device& opened, const options& settings)
+        : device_memory{opened, settings.check}, blocking_{settings.blocking_streams} {}
     device_state(const device_state&) = delete;
     device_state& operator=(const device_state&) = delete;
 
@@ -44,16 +44,16 @@ public:
             lanes_.begin(), lanes_.end(), [](const lane_state& lane) { return lane.user != lane_core::nobody; }));
         const std::size_t live = device_pool.statistics().live + pinned_pool.statistics().live;
         if (graphs > 0)
-            throw usage_error{fmt::format("cannot close with {} still out on GPU {}. Destroy them first.",
-                                          counted(graphs, "graph"), ordinal)};
+            throw usage_error{formatted("cannot close with {} still out on GPU {}. Destroy them first.",
+                                        counted(graphs, "graph"), ordinal)};
         if (device_pool.statistics().graphs + pinned_pool.statistics().graphs > 0)
-            throw usage_error{fmt::format("cannot close while a graph that the program captured has blocks on GPU {}. "
-                                          "Destroy it and its executable graphs first.",
-                                          ordinal)};
+            throw usage_error{formatted("cannot close while a graph that the program captured has blocks on GPU {}. "
+                                        "Destroy it and its executable graphs first.",
+                                        ordinal)};
         if (lanes > 0 || live > 0)
             throw usage_error{
-                fmt::format("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
-                            counted(lanes, "lane"), format_bytes(live), ordinal)};
+                formatted("cannot close with {} and {} of blocks still out on GPU {}. Release them first.",
+                          counted(lanes, "lane"), format_bytes(live), ordinal)};
     }
 
     /// Ends the context's ownership of the lanes. Those that are in use or have buffers keep this object alive.

@@ -78,14 +78,13 @@ public:
     [[nodiscard]] std::size_t bytes() {
         const std::lock_guard locked{lock_};
         std::size_t total = 0;
-        for (const auto& [library, handles] : by_library_) total += handles.bytes;
+        for (const holder& handles : by_library_) total += handles.bytes;
         return total;
     }
     [[nodiscard]] std::vector<holder> holders() {
         const std::lock_guard locked{lock_};
-        std::vector<holder> libraries;
-        for (const auto& [library, handles] : by_library_)
-            if (handles.count > 0) libraries.push_back({printable(library, 40), handles.count, handles.bytes});
+        std::vector<holder> libraries = by_library_;
+        std::erase_if(libraries, [](const holder& handles) { return handles.count == 0; });
         return libraries;
     }
 
@@ -103,7 +102,10 @@ private:
     }
     void count(const stored_handle& stored, std::ptrdiff_t change) {
         const std::lock_guard locked{lock_};
-        holder& handles = by_library_[stored.library];
+        const std::size_t number = libraries_.number_of(stored.library);
+        by_library_.resize(libraries_.size());
+        holder& handles = by_library_[number];
+        if (handles.name.empty()) handles.name = printable(stored.library, 40);
         handles.count += static_cast<std::size_t>(change);
         handles.bytes += static_cast<std::size_t>(change) * stored.charge;
     }
@@ -113,7 +115,8 @@ private:
     std::atomic<int> destroyers_{0};
     spin_lock lock_;
     handle_list retired_;
-    std::map<std::string, holder> by_library_;
+    name_index libraries_;
+    std::vector<holder> by_library_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -203,13 +203,13 @@ private:
             const std::lock_guard locked{frees.lock};
             pool_arena*& likely = kind == memory_kind::device ? last_device_owner_ : last_pinned_owner_;
             likely = &withdraw(owner_.pool_of(kind), device.ordinal, *likely, freed, [&](block* each) {
-                pool_arena& home = *each->source->owner;
+                pool_arena& arena = *each->source->owner;
                 if (is_temporary(each)) return;
                 if (made_in != memory.epoch) return owner_.frees.add_unordered(each);
-                if (&home == &device_arena && !home.is_stopped && !device.checking) return;
+                if (&arena == &device_arena && !arena.is_stopped && !device.checking) return;
                 ++each->events;
                 frees.deferred.push(each);
-                home.freed_by |= frees.bit;
+                arena.freed_by |= frees.bit;
             });
         };
         by_user = by_user && !owner_.was_reset();
@@ -248,9 +248,9 @@ private:
         if (frees.is_empty()) return;
         const driver_scope here{owner_.device()};
         collect([&](block* freed) {
-            pool_arena& home = *freed->source->owner;
-            std::unique_lock locked{home.lock};
-            if (home.kind == memory_kind::pinned || freed->graphs > 0) return;
+            pool_arena& arena = *freed->source->owner;
+            std::unique_lock locked{arena.lock};
+            if (arena.kind == memory_kind::pinned || freed->graphs > 0) return;
             locked.unlock();
             frees.order.fill(pointer_to(freed->address), poison, freed->size);
         });
@@ -308,23 +308,23 @@ private:
     }
     void refuse_in_capture(std::string_view call) const {
         if (in_own_capture)
-            throw usage_error{fmt::format("{} cannot be called on a lane that is being captured. Call it before or "
-                                          "after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called on a lane that is being captured. Call it before or "
+                                        "after the capture.",
+                                        call)};
     }
     /// Waiting for a lane that this thread captures would look like joining the capture, and would not.
     void refuse_in_capture(std::string_view call, const lane_state& awaited) const {
         refuse_in_capture(call);
         if (awaited.owner_.captures.is_capturing_on_this_thread())
-            throw usage_error{fmt::format("{} cannot be called while a lane is being captured on this thread. Call it "
-                                          "before or after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called while a lane is being captured on this thread. Call it "
+                                        "before or after the capture.",
+                                        call)};
     }
     void refuse_in_program_capture(std::string_view call) {
         if (frees.order.is_captured_by_program())
-            throw usage_error{fmt::format("{} cannot be called while the lane's stream is being captured by the "
-                                          "program. Call it before or after the capture.",
-                                          call)};
+            throw usage_error{formatted("{} cannot be called while the lane's stream is being captured by the "
+                                        "program. Call it before or after the capture.",
+                                        call)};
     }
 
     device_memory& owner_;

@@ -10,10 +10,10 @@
 // Builds this rank's record, without creating a context.
 namespace AFFINITY_NAMESPACE::detail {
 
-[[nodiscard]] inline rank_record describe_host(const any_backend& runtime, const options& wishes,
+[[nodiscard]] inline rank_record describe_host(const any_backend& runtime, const options& settings,
                                                const membership& member, const environment& variables) {
     rank_record record{.rank = member.job_rank,
-                       .wishes = wishes,
+                       .wishes = settings,
                        .backend = std::string{runtime.name()},
                        .masks = visibility_masks(variables),
                        .partial = member.partial,
@@ -23,10 +23,10 @@ namespace AFFINITY_NAMESPACE::detail {
     runtime.node().locate_rank(record, variables);
     if (record.wishes.threads == 0) record.wishes.threads = openmp_threads(variables);
     // Headroom for each thread needs a count: OpenMP's default.
-    if (record.wishes.threads == 0 && !to_string(wishes.headroom_per_thread).empty())
+    if (record.wishes.threads == 0 && !to_string(settings.headroom_per_thread).empty())
         record.wishes.threads = static_cast<int>(rank_cpus(variables).size());
     try {
-        record.launcher = launch_of_process(variables, wishes).source;
+        record.launcher = launch_of_process(variables, settings).source;
     } catch (const bad_option&) { // a group that depends on the launcher has thrown this already
     }
     return record;

@@ -2,34 +2,33 @@
 
 #include <affinity/core/runtime/device_state.hpp>
 #include <affinity/core/runtime/rank_summary.hpp>
-#include <affinity/core/text/device_text.hpp>
 
 namespace AFFINITY_NAMESPACE::detail {
 
 /// Runs `step(link)` with the group's ranks connected.
 template <class Step>
-void while_connected(any_group& ranks, const options& wishes, Step step) {
+void while_connected(any_group& ranks, const options& settings, Step step) {
     struct call final : any_group::collective {
         explicit call(Step& given) : body{given} {}
         void run(channel& link) override { body(link); }
         Step& body;
     } collective{step};
-    ranks.connected(wishes, collective);
+    ranks.connected(settings, collective);
 }
 
 /// What is behind a `device_context`, from start-up to close: the plan, the devices and the group.
 class rank_state final : public rank_core {
 public:
-    rank_state(survey known, const any_group& ranks) : known_{std::move(known)}, group_{ranks.clone()} {}
+    rank_state(node_state state, const any_group& ranks) : state_{std::move(state)}, group_{ranks.clone()} {}
     rank_state(const rank_state&) = delete;
     rank_state& operator=(const rank_state&) = delete;
     ~rank_state() override { release_devices(); }
 
     void open(std::span<const any_device> opened, rank_summary& summary) {
-        summary = summarize(known_);
+        summary = summarize(state_);
         for (const any_device& each : opened) {
-            states_.push_back(std::make_shared<device_state>(each, known_.wishes));
-            devices.push_back(states_.back().get());
+            devices_.push_back(std::make_shared<device_state>(each, state_.settings));
+            devices.push_back(devices_.back().get());
         }
         if (!opened.empty()) host_bytes_ = available_host_bytes(opened.front().runtime.node().memory_limits());
         apply_budgets();
@@ -40,31 +39,31 @@ public:
         fork_.require_parent(); // the other ranks would take a forked child for its parent
         bool same_sharers = true;
         std::unique_ptr<any_group> next_group;
-        while_connected(ranks != nullptr ? *ranks : *group_, known_.wishes, [&](channel& link) {
-            survey next;
+        while_connected(ranks != nullptr ? *ranks : *group_, state_.settings, [&](channel& link) {
+            node_state next;
             startup steps{link, runtime, next};
             steps.rejoin([&] {
                 if (closed_) refuse_closed();
                 if (ranks != nullptr) next_group = ranks->clone();
-                next = known_;
+                next = state_;
                 next.own.bound.clear();
-                for (const grant& given : known_.mine().grants) next.own.bound.push_back(given.ordinal);
+                for (const assignment& given : state_.mine().assignments) next.own.bound.push_back(given.ordinal);
             });
             // Only once all have come, so that a refused call costs no rank its reservation.
             steps.together([&] {
-                for (const auto& each : states_) each->release_empty_chunks();
+                for (const auto& each : devices_) each->release_empty_chunks();
             });
             steps.measure([&](std::size_t index, device_info& entry) {
-                const memory_statistics pool = states_[index]->device_pool.statistics();
-                read_free_memory(states_[index]->device(), entry);
+                const memory_statistics pool = devices_[index]->device_pool.statistics();
+                read_free_memory(devices_[index]->device(), entry);
                 entry.held_bytes = pool.held + pool.charged;
             });
             steps.require_valid();
             rank_summary next_summary;
             steps.together([&] { next_summary = summarize(next); });
-            for (std::size_t index = 0; index < states_.size(); ++index)
+            for (std::size_t index = 0; index < devices_.size(); ++index)
                 same_sharers &= next_summary.devices[index].sharers == summary.devices[index].sharers;
-            known_ = std::move(next);
+            state_ = std::move(next);
             summary = std::move(next_summary);
             if (next_group) group_ = std::move(next_group);
             steps.together([&] { apply_budgets(); });
@@ -73,20 +72,20 @@ public:
     }
 
     device_core& home_of(const void* pointer) const override {
-        device_state& first = *states_.front();
-        if (states_.size() == 1) return first;
+        device_state& first = *devices_.front();
+        if (devices_.size() == 1) return first;
         const driver_scope here{first.device()}; // on a thread with no device, asking may touch device 0
         const int home = first.runtime->home_of(pointer).ordinal;
-        for (const auto& each : states_)
+        for (const auto& each : devices_)
             if (each->ordinal == home) return *each;
         return first;
     }
 
-    std::string report() const override { return report_text(combine({known_.plan})); }
+    std::string report() const override { return report_text(combine({state_.plan})); }
 
     /// Keeps the group, so that an exchange on a rank that has closed fails on all and hangs none.
     void close() override {
-        for (const auto& each : states_) each->require_unused();
+        for (const auto& each : devices_) each->require_unused();
         closed_ = true;
         // If one device fails, their destructors still give back what they can.
         for (const auto& each : release_devices()) each->close();
@@ -94,20 +93,21 @@ public:
 
 private:
     void apply_budgets() {
-        const rank_plan& mine = known_.mine();
-        for (std::size_t index = 0; index < states_.size(); ++index) {
-            states_[index]->identity = identify_pool(known_, mine.grants[index]);
-            states_[index]->device_pool.set_limit(mine.grants[index].budget_bytes);
-            states_[index]->cache_bytes = default_headroom(mine.grants[index].budget_bytes) / 2;
-            states_[index]->pinned_pool.set_limit(pinned_budget(known_, host_bytes_));
+        const rank_plan& mine = state_.mine();
+        for (std::size_t index = 0; index < devices_.size(); ++index) {
+            devices_[index]->identity = identify_pool(state_, mine.assignments[index]);
+            devices_[index]->device_pool.set_limit(mine.assignments[index].budget_bytes);
+            devices_[index]->cache_bytes = default_headroom(mine.assignments[index].budget_bytes) / 2;
+            devices_[index]->pinned_pool.set_limit(pinned_budget(state_, host_bytes_));
         }
-        for (std::size_t index = 0; index < states_.size(); ++index)
-            if (known_.wishes.reserve && !known_.plan.is_integrated(mine.grants[index])) states_[index]->reserve();
+        for (std::size_t index = 0; index < devices_.size(); ++index)
+            if (state_.settings.reserve && !state_.plan.is_integrated(mine.assignments[index]))
+                devices_[index]->reserve();
     }
 
     std::vector<std::shared_ptr<device_state>> release_devices() noexcept {
-        for (const auto& each : states_) {
-            if (known_.wishes.report_peak && !fork_.in_child())
+        for (const auto& each : devices_) {
+            if (state_.settings.report_peak && !fork_.in_child())
                 attempt([&] {
                     const std::string line = peak_text(each->identity, each->statistics(memory_kind::device),
                                                        each->statistics(memory_kind::pinned));
@@ -116,27 +116,27 @@ private:
             each->orphan();
         }
         devices.clear();
-        return std::move(states_);
+        return std::move(devices_);
     }
 
-    survey known_;
+    node_state state_;
     std::unique_ptr<any_group> group_;
-    std::vector<std::shared_ptr<device_state>> states_;
+    std::vector<std::shared_ptr<device_state>> devices_;
     std::size_t host_bytes_ = 0;
     const fork_guard fork_;
     bool closed_ = false;
 };
 
-AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& wishes, any_backend& runtime,
+AFFINITY_CORE std::unique_ptr<rank_core> start_rank(any_group& ranks, const options& settings, any_backend& runtime,
                                                     rank_summary& summary) {
     std::unique_ptr<rank_state> started;
-    while_connected(ranks, wishes, [&](channel& link) {
-        survey known;
-        startup steps{link, runtime, known};
-        const std::vector<any_device> opened = steps.start(wishes);
+    while_connected(ranks, settings, [&](channel& link) {
+        node_state state;
+        startup steps{link, runtime, state};
+        const std::vector<any_device> opened = steps.start(settings);
         steps.require_valid();
         steps.together([&] {
-            started = std::make_unique<rank_state>(std::move(known), ranks);
+            started = std::make_unique<rank_state>(std::move(state), ranks);
             started->open(opened, summary);
         });
     });

@@ -15,9 +15,9 @@
 namespace AFFINITY_NAMESPACE::detail {
 
 /// One rank's record, and its node's plan.
-struct survey {
-    options wishes{};  ///< in force here, with the whole of an explicit choice
-    rank_record own{}; ///< as last sent to the others
+struct node_state {
+    options settings{}; ///< in force here, with the whole of an explicit choice
+    rank_record own{};  ///< as last sent to the others
     node_plan plan{};
     std::size_t local_rank = 0;
     std::vector<int> gpu_set_of_rank{}; ///< for `from_launcher`: which local ranks see the same GPUs
@@ -36,7 +36,7 @@ class startup {
 public:
     using record_editor = std::function<void(rank_record&)>;
 
-    startup(channel& link, any_backend& runtime, survey& known) : ranks_{link}, runtime_{runtime}, known_{known} {}
+    startup(channel& link, any_backend& runtime, node_state& state) : ranks_{link}, runtime_{runtime}, state_{state} {}
     startup(const startup&) = delete;
     startup& operator=(const startup&) = delete;
 
@@ -54,7 +54,7 @@ public:
                 opened = open();
                 measure([&](std::size_t index, device_info& entry) {
                     read_free_memory(opened[index], entry);
-                    infer_mps_limit(entry, known_.mine().grants[index].sharers);
+                    infer_mps_limit(entry, state_.mine().assignments[index].sharers);
                 });
             } catch (const backend_error&) { // thrown on all ranks, as when a device is busy
                 attempt([&] { publish(); });
@@ -72,18 +72,18 @@ public:
         ranks_.run([&] {
             name_host();
             prepare();
-            known_.own.rank = ranks_.link.member.job_rank;
-            known_.own.partial = ranks_.link.member.partial;
-            known_.own.estimated = ranks_.link.member.estimated;
-            if (known_.own.estimated && known_.gpu_set_of_rank.empty()) {
+            state_.own.rank = ranks_.link.member.job_rank;
+            state_.own.partial = ranks_.link.member.partial;
+            state_.own.estimated = ranks_.link.member.estimated;
+            if (state_.own.estimated && state_.gpu_set_of_rank.empty()) {
                 const environment variables = environment::of_process();
-                estimate_visibility(variables, find_launch(variables, known_.wishes));
+                estimate_visibility(variables, find_launch(variables, state_.settings));
             }
-            node_hash = stable_hash(node_key(known_.own));
+            node_hash = stable_hash(node_key(state_.own));
         });
         neighbours_ = ranks_.link.find_neighbours(node_hash);
         // Ranks that started apart took each other for other processes.
-        if (static_cast<std::size_t>(neighbours_) > known_.plan.records.size()) forget_usage(known_.own.devices);
+        if (static_cast<std::size_t>(neighbours_) > state_.plan.records.size()) forget_usage(state_.own.devices);
     }
 
     /// Runs a local step, and waits until all ranks have.
@@ -96,13 +96,13 @@ public:
     template <class Read>
     void measure(Read read) {
         static_cast<void>(replan([&] {
-            known_.own.measured = true;
-            for (std::size_t index = 0; index < known_.mine().grants.size(); ++index) {
-                const grant& given = known_.mine().grants[index];
-                device_info& entry = known_.own.devices[*entry_of(known_.own, given.ordinal)];
+            state_.own.measured = true;
+            for (std::size_t index = 0; index < state_.mine().assignments.size(); ++index) {
+                const assignment& given = state_.mine().assignments[index];
+                device_info& entry = state_.own.devices[*entry_of(state_.own, given.ordinal)];
                 read(index, entry);
-                if (known_.own.estimated) entry.free_bytes = estimated_free_bytes(entry, given.sharers);
-                if (known_.plan.is_integrated(given)) known_.own.memory_limits = runtime_.node().memory_limits();
+                if (state_.own.estimated) entry.free_bytes = estimated_free_bytes(entry, given.sharers);
+                if (state_.plan.is_integrated(given)) state_.own.memory_limits = runtime_.node().memory_limits();
             }
         }));
     }
@@ -111,27 +111,27 @@ public:
     template <class Use>
     void gather(int root, Use use) {
         channel& link = ranks_.link;
-        const gathered_texts texts{ranks_, link.receives(root) ? link.size() : 0, [&] { return encode(known_.own); },
+        const gathered_texts texts{ranks_, link.receives(root) ? link.size() : 0, [&] { return encode(state_.own); },
                                    [&](auto mine, auto all) { link.gather(mine, all, root); }};
         ranks_.run([&] {
             if (link.rank() != root) return;
             snapshot job;
             for (std::size_t index = 0; index < texts.size(); ++index) job.ranks.push_back(decode(texts[index]));
-            if (known_.own.estimated) job.ranks = known_.plan.records;
+            if (state_.own.estimated) job.ranks = state_.plan.records;
             use(std::move(job));
         });
     }
 
     /// Where each node of a job gathers for itself, each writes a file of its own.
     [[nodiscard]] std::string file_for_node(const std::string& path) const {
-        return ranks_.link.member.whole_job ? path : fmt::format("{}.from-rank-{}", path, known_.plan.records[0].rank);
+        return ranks_.link.member.whole_job ? path : formatted("{}.from-rank-{}", path, state_.plan.records[0].rank);
     }
 
     /// Throws the plan's first error, from the rank that it is about.
     void require_valid() {
         ranks_.run([&] {
-            const finding* found = known_.plan.first_error();
-            if (found == nullptr || (found->ranks.front() != known_.own.rank && !known_.own.estimated)) return;
+            const finding* found = state_.plan.first_error();
+            if (found == nullptr || (found->ranks.front() != state_.own.rank && !state_.own.estimated)) return;
             const std::string text = found->message + '\n' + found->fix;
             if (found->code == "options_differ" || found->code == "no_budget") throw bad_option{text};
             throw no_device{text};
@@ -151,48 +151,47 @@ private:
             [&] {
                 name_host();
                 const environment variables = environment::of_process();
-                known_.wishes = resolved(given, variables);
-                known_.own = describe_host(runtime_, known_.wishes, link.member, variables);
+                state_.settings = resolved(given, variables);
+                state_.own = describe_host(runtime_, state_.settings, link.member, variables);
                 if (link.member.estimated) {
                     // Ranks that exchange nothing could read different usage, and so make different plans.
-                    const launch found = find_launch(variables, known_.wishes);
-                    list_devices(runtime_, known_.own, variables, required_local_size(found) == 1);
+                    const launch found = find_launch(variables, state_.settings);
+                    list_devices(runtime_, state_.own, variables, required_local_size(found) == 1);
                     estimate_visibility(variables, found);
                 } else {
-                    list_devices(runtime_, known_.own, variables, true);
+                    list_devices(runtime_, state_.own, variables, true);
                 }
-                if (adjust) adjust(known_.own);
-                node_hash = stable_hash(node_key(known_.own));
+                if (adjust) adjust(state_.own);
+                node_hash = stable_hash(node_key(state_.own));
                 warnings = unknown_variable_warnings(variables);
-                first_requester_ = {vote(!warnings.empty()), vote(known_.wishes.report),
-                                    vote(!known_.wishes.snapshot.empty())};
+                first_requester_ = {vote(!warnings.empty()), vote(state_.settings.report),
+                                    vote(!state_.settings.snapshot.empty())};
             },
             first_requester_);
         if (first_requester_[warn] == link.rank()) std::fputs(warnings.c_str(), stderr);
         // Ranks outside the channel, on other nodes, are taken to want a device.
-        const int follower = link.member.job_rank - link.count_before(known_.own.wishes.devices == 0);
+        const int follower = link.member.job_rank - link.count_before(state_.own.wishes.devices == 0);
         neighbours_ = link.find_neighbours(node_hash);
         return replan([&] {
-            known_.own.wishes.gpu = own_gpu_group(known_.wishes.gpu, static_cast<std::size_t>(std::max(follower, 0)));
+            state_.own.wishes.gpu = own_gpu_group(state_.settings.gpu, static_cast<std::size_t>(std::max(follower, 0)));
         });
     }
 
     void estimate_visibility(const environment& variables, const launch& found) {
-        gpu_visibility seen = launcher_visibility(variables, found, known_.own.devices.size());
-        known_.own.visibility_known = seen.known;
-        known_.gpu_set_of_rank = std::move(seen.set_of_rank);
-        known_.local_rank = static_cast<std::size_t>(found.local_rank.value_or(0));
+        gpu_visibility seen = launcher_visibility(variables, found, state_.own.devices.size());
+        state_.own.visibility_known = seen.known;
+        state_.gpu_set_of_rank = std::move(seen.set_of_rank);
+        state_.local_rank = static_cast<std::size_t>(found.local_rank.value_or(0));
     }
 
-    [[nodiscard]] opaque open_device(const grant& given) const {
+    [[nodiscard]] opaque open_device(const assignment& given) const {
         try {
             return runtime_.open(given.ordinal);
         } catch (const backend_error& failure) {
-            if (!known_.plan.device(given).exclusive) throw;
-            throw backend_error{
-                fmt::format("{}\nGPU {} is in Exclusive Process mode, so another process may have taken "
-                            "it. Wait until that one ends, or use another GPU (AFFINITY_GPU).",
-                            failure.what(), given.ordinal)};
+            if (!state_.plan.device(given).exclusive) throw;
+            throw backend_error{formatted("{}\nGPU {} is in Exclusive Process mode, so another process may have taken "
+                                          "it. Wait until that one ends, or use another GPU (AFFINITY_GPU).",
+                                          failure.what(), given.ordinal)};
         }
     }
 
@@ -200,13 +199,14 @@ private:
     [[nodiscard]] std::vector<any_device> open() {
         std::vector<any_device> opened;
         ranks_.run([&] {
-            const rank_plan& mine = known_.mine();
-            if (mine.grants.empty()) return;
+            const rank_plan& mine = state_.mine();
+            if (mine.assignments.empty()) return;
             before_ = runtime_.current();
-            for (const grant& given : mine.grants) opened.push_back({runtime_, given.ordinal, open_device(given)});
+            for (const assignment& given : mine.assignments)
+                opened.push_back({runtime_, given.ordinal, open_device(given)});
             // Opening binds CUDA's primary context, but the program may have chosen another, such as a green one.
             for (any_device& device : opened)
-                if (before_ && known_.wishes.adopt_device && device.ordinal == known_.own.bound.front())
+                if (before_ && state_.settings.adopt_device && device.ordinal == state_.own.bound.front())
                     device.binding = *before_;
             opened[mine.thread_map.front()].bind();
         });
@@ -215,10 +215,10 @@ private:
 
     /// Prints the map and saves the snapshot, if any rank asked. A job that cannot start needs them most.
     void publish() {
-        const bool publishes = !known_.own.estimated || known_.local_rank == 0;
+        const bool publishes = !state_.own.estimated || state_.local_rank == 0;
         if (first_requester_[save] < ranks_.link.size())
             gather(static_cast<int>(first_requester_[save]), [&](const snapshot& job) {
-                if (publishes) write_file(file_for_node(known_.wishes.snapshot), snapshot_json(job));
+                if (publishes) write_file(file_for_node(state_.settings.snapshot), snapshot_json(job));
             });
         if (first_requester_[print] < ranks_.link.size())
             gather(static_cast<int>(first_requester_[print]), [&](snapshot job) {
@@ -227,8 +227,8 @@ private:
     }
 
     void name_host() {
-        runtime_.node().name(known_.own);
-        ranks_.name_host(known_.own.hostname);
+        runtime_.node().name(state_.own);
+        ranks_.name_host(state_.own.hostname);
     }
 
     /// Lets `update` change this rank's record, exchanges the node's, and plans. Gives whether all plans are valid.
@@ -237,43 +237,43 @@ private:
         const gathered_texts texts{ranks_, neighbours_,
                                    [&] {
                                        update();
-                                       return encode(known_.own);
+                                       return encode(state_.own);
                                    },
                                    [&](auto mine, auto all) { ranks_.link.gather_neighbours(mine, all); }};
         std::array<std::int64_t, 1> valid{};
         ranks_.run(
             [&] {
-                known_.plan = plan_node(node_from(texts));
-                known_.local_rank = 0;
-                for (const rank_record& record : known_.plan.records)
-                    if (record.rank < known_.own.rank) ++known_.local_rank;
-                valid[0] = known_.plan.first_error() == nullptr ? 1 : 0;
+                state_.plan = plan_node(node_from(texts));
+                state_.local_rank = 0;
+                for (const rank_record& record : state_.plan.records)
+                    if (record.rank < state_.own.rank) ++state_.local_rank;
+                valid[0] = state_.plan.first_error() == nullptr ? 1 : 0;
             },
             valid);
         return valid[0] == 1;
     }
 
     [[nodiscard]] std::vector<rank_record> node_from(const gathered_texts& texts) const {
-        if (known_.own.estimated)
-            return estimated_node(known_.own, known_.local_rank, known_.gpu_set_of_rank, known_.wishes.gpu);
-        const std::string key = node_key(known_.own);
+        if (state_.own.estimated)
+            return estimated_node(state_.own, state_.local_rank, state_.gpu_set_of_rank, state_.settings.gpu);
+        const std::string key = node_key(state_.own);
         std::vector<rank_record> node;
         std::size_t with_own_rank = 0;
         for (std::size_t index = 0; index < texts.size(); ++index) {
             rank_record record = decode(texts[index]);
-            if (record.rank == known_.own.rank) ++with_own_rank;
+            if (record.rank == state_.own.rank) ++with_own_rank;
             if (node_key(record) == key) node.push_back(std::move(record));
         }
         if (with_own_rank != 1)
-            throw group_error{fmt::format("{} ranks of the group say that they are rank {}. Give each rank its own "
-                                          "number; if a launcher's variable is stale, unset it.",
-                                          with_own_rank, known_.own.rank)};
+            throw group_error{formatted("{} ranks of the group say that they are rank {}. Give each rank its own "
+                                        "number; if a launcher's variable is stale, unset it.",
+                                        with_own_rank, state_.own.rank)};
         return node;
     }
 
     agreement ranks_;
     any_backend& runtime_;
-    survey& known_;
+    node_state& state_;
     std::optional<opaque> before_;
     const int exceptions_ = std::uncaught_exceptions();
     int neighbours_ = 0;

@@ -14,8 +14,8 @@ namespace AFFINITY_NAMESPACE::detail {
         const std::string properties = read_small_file(nodes + node + "/properties").value_or("");
         const std::size_t location = keyed_number(properties, "location_id ").value_or(0);
         const std::string address =
-            fmt::format("{:04x}:{:02x}:{:02x}.{:x}", keyed_number(properties, "domain ").value_or(0), location >> 8U,
-                        location >> 3U & 0x1FU, location & 7U);
+            formatted("{:04x}:{:02x}:{:02x}.{:x}", keyed_number(properties, "domain ").value_or(0), location >> 8U,
+                      location >> 3U & 0x1FU, location & 7U);
         const auto id = parse_number<std::size_t>(read_small_file(nodes + node + "/gpu_id").value_or(""));
         if (id.value_or(0) != 0 && address == canonical_pci(pci)) return id; // CPUs have id 0
     }
@@ -35,7 +35,7 @@ inline void read_amdgpu_usage(device_info& device, const std::string& root = "")
     if (std::find(pids.begin(), pids.end(), std::to_string(::getpid())) == pids.end()) return;
     std::vector<gpu_process> processes;
     for (const std::string& pid : pids) {
-        const std::string text = read_small_file(fmt::format("{}{}/vram_{}", folder, pid, *id)).value_or("");
+        const std::string text = read_small_file(formatted("{}{}/vram_{}", folder, pid, *id)).value_or("");
         if (const std::size_t bytes = parse_number<std::size_t>(text).value_or(0); bytes > 0)
             processes.push_back({.pid = parse_number<int>(pid).value_or(0), .bytes = bytes});
     }

@@ -32,24 +32,24 @@ struct environment {
 }
 
 /// Checks one option of the program, then lets its variable override it. An empty variable counts as unset.
-inline void resolve_option(options& wishes, const option_entry& entry, const environment& variables) {
-    set_option(wishes, entry, entry.get(wishes), "option " + std::string{entry.name});
+inline void resolve_option(options& settings, const option_entry& entry, const environment& variables) {
+    set_option(settings, entry, entry.get(settings), "option " + std::string{entry.name});
     const std::string name = variable_name(entry);
     if (const auto value = variables.find(name); value && !trimmed(*value).empty())
-        override_option(wishes, entry, *value, name);
+        override_option(settings, entry, *value, name);
 }
 
 /// The options in force: the program's, checked and overridden by the `AFFINITY_*` variables.
-[[nodiscard]] inline options resolved(options wishes, const environment& variables) {
-    for (const option_entry& entry : option_table) resolve_option(wishes, entry, variables);
-    return wishes;
+[[nodiscard]] inline options resolved(options settings, const environment& variables) {
+    for (const option_entry& entry : option_table) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The options that say how ranks find each other. They are needed, and so read, before the ranks can agree.
-[[nodiscard]] inline options meeting_options(options wishes, const environment& variables) {
+[[nodiscard]] inline options meeting_options(options settings, const environment& variables) {
     for (const option_entry& entry : option_table)
-        if (entry.scope == option_scope::meeting) resolve_option(wishes, entry, variables);
-    return wishes;
+        if (entry.scope == option_scope::meeting) resolve_option(settings, entry, variables);
+    return settings;
 }
 
 /// The outermost team size in `OMP_NUM_THREADS`; 0 where it gives none.
@@ -69,9 +69,8 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
         const std::string_view name = entry.substr(0, entry.find('='));
         if (lower_case(name.substr(0, 9)) != "affinity_" || std::find(known.begin(), known.end(), name) != known.end())
             continue;
-        warnings +=
-            fmt::format("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
-                        printable(name), nearest(name, known));
+        warnings += formatted("affinity: warning: {} is not a variable of affinity, and is ignored. Did you mean {}?\n",
+                              printable(name), nearest(name, known));
     }
     return warnings;
 }
@@ -82,7 +81,7 @@ inline void resolve_option(options& wishes, const option_entry& entry, const env
     for (const std::string_view name :
          {"ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"})
         if (const auto value = variables.find(name))
-            append_item(masks, " ", fmt::format("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
+            append_item(masks, " ", formatted("{}=\"{}\"", name, printable(*value, 4096))); // 56 MIG slices fit
     return masks;
 }
 

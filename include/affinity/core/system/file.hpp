@@ -53,7 +53,7 @@ private:
 inline void write_file(const std::string& path, std::string_view text) {
     struct stat existing {};
     const bool in_place = ::lstat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode);
-    const std::string target = in_place ? path : fmt::format("{}.{}.partial", path, ::getpid());
+    const std::string target = in_place ? path : formatted("{}.{}.partial", path, ::getpid());
     const descriptor file{::open(target.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC | (in_place ? O_TRUNC : O_EXCL), 0666)};
     while (file && !text.empty()) {
         const ssize_t count = ::write(file.get(), text.data(), text.size());
@@ -63,17 +63,17 @@ inline void write_file(const std::string& path, std::string_view text) {
     if (file && text.empty() && (in_place || ::rename(target.c_str(), path.c_str()) == 0)) return;
     const int cause = errno;
     if (file && !in_place) ::unlink(target.c_str());
-    throw bad_option{fmt::format("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
-                                 in_quotes(path), errno_text(cause))};
+    throw bad_option{formatted("cannot write {}: {}. Name a file in a folder that exists and that you may write to.",
+                               in_quotes(path), errno_text(cause))};
 }
 
 /// Opens `parent`/affinity-UID, making it if need be. Only a real folder that no other user can enter will do.
 [[nodiscard]] inline descriptor open_private_directory(const std::string& parent) {
-    const std::string path = fmt::format("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
+    const std::string path = formatted("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
     const auto refusal = [&](const std::string& cause) {
-        return group_error{fmt::format("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
-                                       "of yours that all ranks of the node can reach.",
-                                       in_quotes(path), cause)};
+        return group_error{formatted("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
+                                     "of yours that all ranks of the node can reach.",
+                                     in_quotes(path), cause)};
     };
     if (::mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) throw refusal(errno_text(errno));
     descriptor directory{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)};

@@ -22,9 +22,9 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// `detect_launch`, and the check for an interactive Slurm shell. It never waits.
-[[nodiscard]] inline launch launch_of_process(const environment& variables, const options& wishes) {
-    launch found = detect_launch(variables, wishes);
-    if (!found.is_by("slurm") || wishes.local_size || !typed_into_slurm_shell(variables)) return found;
+[[nodiscard]] inline launch launch_of_process(const environment& variables, const options& settings) {
+    launch found = detect_launch(variables, settings);
+    if (!found.is_by("slurm") || settings.local_size || !typed_into_slurm_shell(variables)) return found;
     found.local_size = 1;
     found.world_size.reset();
     found.source = "Slurm, alone in the shell of srun --pty";
@@ -40,12 +40,12 @@ namespace AFFINITY_NAMESPACE::detail {
         const auto number = parse_number<int>(split(trimmed(output), '\n').back()); // after any warnings
         if (number && *number >= least && *number <= most) return *number;
         throw bad_option{
-            fmt::format("Flux exports no count of this node's ranks, and `flux job taskmap {} {}` gave {}. "
-                        "Put the flux command on PATH, set AFFINITY_LOCAL_SIZE, or pass an MPI communicator.",
-                        question, printable(job), in_quotes(trimmed(output)))};
+            formatted("Flux exports no count of this node's ranks, and `flux job taskmap {} {}` gave {}. "
+                      "Put the flux command on PATH, set AFFINITY_LOCAL_SIZE, or pass an MPI communicator.",
+                      question, printable(job), in_quotes(trimmed(output)))};
     };
-    const int node = ask(fmt::format("--nodeid={}", found.world_rank.value_or(0)), 0, INT32_MAX);
-    return ask(fmt::format("--ntasks={}", node), found.local_rank.value_or(0) + 1, most_local_ranks);
+    const int node = ask(formatted("--nodeid={}", found.world_rank.value_or(0)), 0, INT32_MAX);
+    return ask(formatted("--ntasks={}", node), found.local_rank.value_or(0) + 1, most_local_ranks);
 }
 
 /// The count of an `affinity exec` that ran inside this launch, and otherwise 0. One that started the launcher itself
@@ -60,12 +60,12 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// All that can be learnt about this process's launch. It may run `flux`, or wait a second for other torchrun agents.
-[[nodiscard]] inline launch find_launch(const environment& variables, const options& wishes) {
-    launch found = launch_of_process(variables, wishes);
+[[nodiscard]] inline launch find_launch(const environment& variables, const options& settings) {
+    launch found = launch_of_process(variables, settings);
     if (found.is_by("flux") && !found.local_size && found.world_rank && variables.has("FLUX_JOB_ID"))
-        found.local_size = ask_flux_for_local_size(found, variables, wishes.timeout);
+        found.local_size = ask_flux_for_local_size(found, variables, settings.timeout);
     const int agents = number_if_any(variables, "GROUP_WORLD_SIZE").value_or(1);
-    if (found.is_by("torchrun") && agents > 1 && !wishes.local_size && wishes.meeting_name.empty())
+    if (found.is_by("torchrun") && agents > 1 && !settings.local_size && settings.meeting_name.empty())
         found = joined_with(found, await_agents(variables, static_cast<std::size_t>(agents)), variables);
     found.exec_sharers = sharers_counted_by_exec(found, variables, ::getppid());
     return found;

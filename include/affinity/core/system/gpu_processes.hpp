@@ -15,7 +15,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Empty where /proc hides the process, or where `pid` may mean another process here than to the driver.
 [[nodiscard]] inline std::string gpu_process_name(int pid, const std::string& root = "") {
     const auto read = [&](std::string_view name) {
-        return read_small_file(fmt::format("{}/proc/{}/{}", root, pid, name)).value_or("");
+        return read_small_file(formatted("{}/proc/{}/{}", root, pid, name)).value_or("");
     };
     if (!in_first_pid_namespace(root)) {
         const std::string maps = read("maps");
@@ -33,9 +33,7 @@ inline void store_usage(device_info& device, std::size_t used_bytes, std::vector
         next.own = next.pid == ::getpid();
         next.bytes = std::min(next.bytes, device.total_bytes);
     }
-    std::stable_sort(processes.begin(), processes.end(), [](const gpu_process& left, const gpu_process& right) {
-        return std::pair{left.own, left.bytes} > std::pair{right.own, right.bytes};
-    });
+    sort_by(processes, [](const gpu_process& each) { return std::pair{!each.own, ~each.bytes}; });
     processes.resize(std::min(processes.size(), most_kept));
     for (gpu_process& next : processes)
         if (!next.own) next.name = gpu_process_name(next.pid, root);

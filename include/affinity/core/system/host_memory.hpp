@@ -43,7 +43,7 @@ struct cgroup_folder {
         for (const cgroup_layout& layout : cgroup_layouts) {
             if (std::find(controllers.begin(), controllers.end(), layout.controller) == controllers.end()) continue;
             for (std::string_view path = own == "/" ? "" : own;; path = path.substr(0, path.rfind('/'))) {
-                folders.push_back({&layout, fmt::format("{}{}", layout.mount, path)});
+                folders.push_back({&layout, formatted("{}{}", layout.mount, path)});
                 if (path.empty()) break;
             }
         }
@@ -60,7 +60,7 @@ inline void add_cgroup_limit(std::vector<memory_limit>& limits, const cgroup_lay
     const std::size_t used = minus_or_zero(parse_number<std::size_t>(read(layout.usage)).value_or(0),
                                            keyed_number(read("/memory.stat"), layout.reclaimable).value_or(0));
     // The inode names a cgroup even from containers, which each see their own as the root.
-    limits.push_back({fmt::format("cgroup {}", status.st_ino), minus_or_zero(*limit, used)});
+    limits.push_back({formatted("cgroup {}", status.st_ino), minus_or_zero(*limit, used)});
 }
 
 /// What the host has available, and what each limited cgroup above this process has.

@@ -18,7 +18,7 @@ namespace AFFINITY_NAMESPACE::detail {
     }
     std::vector<std::string> entries;
     for (const std::string_view name : names)
-        if (const auto value = variables.find(name)) entries.push_back(fmt::format("{}={}", name, *value));
+        if (const auto value = variables.find(name)) entries.push_back(formatted("{}={}", name, *value));
     return entries;
 }
 
@@ -38,11 +38,11 @@ namespace AFFINITY_NAMESPACE::detail {
 }
 
 /// The same text for the ranks of one launch on one node, and for no one else's.
-[[nodiscard]] inline std::string job_key(const launch& found, const environment& variables, const options& wishes) {
-    if (!wishes.meeting_name.empty()) return "name " + wishes.meeting_name;
-    if (found.by != nullptr && found.job_is_unique) return fmt::format("{} {}", found.by->key, found.job);
+[[nodiscard]] inline std::string job_key(const launch& found, const environment& variables, const options& settings) {
+    if (!settings.meeting_name.empty()) return "name " + settings.meeting_name;
+    if (found.by != nullptr && found.job_is_unique) return formatted("{} {}", found.by->key, found.job);
     if (const auto process = launcher_process(rank_entries(found, variables), ::getppid()))
-        return fmt::format("process {} started {} {}", process->number, process->start_time, found.job);
+        return formatted("process {} started {} {}", process->number, process->start_time, found.job);
     throw bad_option{"nothing tells this job from others on the node: the launcher gives no job id, and its process "
                      "cannot be seen from here. Set AFFINITY_MEETING_NAME to a name that only this job's ranks use."};
 }
@@ -50,7 +50,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// A file name for `key`. It includes the node, since the folder may be on a shared file system.
 [[nodiscard]] inline std::string job_file_name(std::string_view key) {
     const std::string boot = boot_id();
-    return fmt::format("{:016x}", stable_hash((boot.empty() ? host_name() : boot) + std::string{key}));
+    return formatted("{:016x}", stable_hash((boot.empty() ? host_name() : boot) + std::string{key}));
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

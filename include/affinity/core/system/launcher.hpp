@@ -58,10 +58,10 @@ struct launch {
 }
 
 [[noreturn]] inline void refuse_unknown_launcher(const environment& variables, std::string_view sign) {
-    throw bad_option{fmt::format("{}={} suggests several ranks, but their launcher is unknown. Set AFFINITY_LOCAL_RANK "
-                                 "and AFFINITY_LOCAL_SIZE, pass an MPI communicator, or set AFFINITY_LAUNCHER=none if "
-                                 "this process is alone.",
-                                 sign, in_quotes(variables.find(sign).value_or("")))};
+    throw bad_option{formatted("{}={} suggests several ranks, but their launcher is unknown. Set AFFINITY_LOCAL_RANK "
+                               "and AFFINITY_LOCAL_SIZE, pass an MPI communicator, or set AFFINITY_LAUNCHER=none if "
+                               "this process is alone.",
+                               sign, in_quotes(variables.find(sign).value_or("")))};
 }
 
 /// Null for "none".
@@ -73,11 +73,11 @@ struct launch {
         append_item(keys, ", ", row.key);
         if (row.key != key && lower_case(row.name) != key) continue;
         if (variables.has(row.local_rank)) return &row;
-        throw bad_option{fmt::format("AFFINITY_LAUNCHER names {}, but {} is not set. Start the program with that "
-                                     "launcher, or unset AFFINITY_LAUNCHER.",
-                                     row.name, row.local_rank)};
+        throw bad_option{formatted("AFFINITY_LAUNCHER names {}, but {} is not set. Start the program with that "
+                                   "launcher, or unset AFFINITY_LAUNCHER.",
+                                   row.name, row.local_rank)};
     }
-    throw bad_option{fmt::format("AFFINITY_LAUNCHER={}: no such launcher. Use {} or none.", in_quotes(name), keys)};
+    throw bad_option{formatted("AFFINITY_LAUNCHER={}: no such launcher. Use {} or none.", in_quotes(name), keys)};
 }
 
 /// The one that `forced` names, or else the first in the table that matches this process. May be null.
@@ -97,9 +97,9 @@ struct sourced_number {
 /// A rank is below its size, with a `gap` of 1; a part is at most the whole, with a `gap` of 0.
 inline void require_within(const sourced_number& low, const sourced_number& high, int gap, std::string_view what) {
     if (!low.value || !high.value || *low.value <= *high.value - gap) return;
-    throw bad_option{fmt::format("{} gives {}, which is at odds with the {} of {} from {}. One of them is stale: unset "
-                                 "it, or name the right launcher in AFFINITY_LAUNCHER.",
-                                 low.name, *low.value, what, *high.value, high.name)};
+    throw bad_option{formatted("{} gives {}, which is at odds with the {} of {} from {}. One of them is stale: unset "
+                               "it, or name the right launcher in AFFINITY_LAUNCHER.",
+                               low.name, *low.value, what, *high.value, high.name)};
 }
 
 [[nodiscard]] inline sourced_number local_size_from(const launcher& row, const environment& variables) {
@@ -140,7 +140,7 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
     require_within(world_rank, world_size, 1, "job size");
     require_within(size, world_size, 0, "job size");
     launch found{&row, rank.value, size.value, world_rank.value, world_size.value};
-    found.source = fmt::format("{}, local rank from {}", row.name, row.local_rank);
+    found.source = formatted("{}, local rank from {}", row.name, row.local_rank);
     for (const std::string_view name : row.job)
         if (const auto value = variables.find(name)) append_item(found.job, "/", *value);
     found.job_is_unique = row.job_is_unique && !found.job.empty();
@@ -156,10 +156,10 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
         if (!matches(row, variables) || number_if_any(variables, row.local_size) <= 1) continue;
         if (row.kind == launcher_kind::script) return read_launcher(row, variables, std::nullopt);
         if (row.kind == launcher_kind::mpi && outer.kind == launcher_kind::mpi)
-            throw bad_option{fmt::format("{} says that this process is alone on its node, but {}={} from {} says that "
-                                         "it is not. Set AFFINITY_LAUNCHER to the one that started it: {} or {}.",
-                                         outer.name, row.local_size, *number_if_any(variables, row.local_size),
-                                         row.name, outer.key, row.key)};
+            throw bad_option{formatted("{} says that this process is alone on its node, but {}={} from {} says that "
+                                       "it is not. Set AFFINITY_LAUNCHER to the one that started it: {} or {}.",
+                                       outer.name, row.local_size, *number_if_any(variables, row.local_size), row.name,
+                                       outer.key, row.key)};
     }
     if (outer.key == "slurm" && alone.world_size == 1) // nothing starts Slurm, so other variables are from inside
         if (const auto name = variable_showing_several_ranks(variables)) refuse_unknown_launcher(variables, *name);
@@ -167,42 +167,44 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
 }
 
 /// Whether the options say enough to stand in for any launcher.
-[[nodiscard]] inline bool gives_launch(const options& wishes) {
-    return wishes.local_size && (wishes.local_rank || !wishes.meeting_name.empty());
+[[nodiscard]] inline bool gives_launch(const options& settings) {
+    return settings.local_size && (settings.local_rank || !settings.meeting_name.empty());
 }
 
 /// The options give the local rank and size. A launcher that agrees on the size still tells the job from others.
-[[nodiscard]] inline launch given_launch(const environment& variables, const options& wishes) {
-    require_within({"AFFINITY_LOCAL_RANK", wishes.local_rank}, {"AFFINITY_LOCAL_SIZE", wishes.local_size}, 1,
+[[nodiscard]] inline launch given_launch(const environment& variables, const options& settings) {
+    require_within({"AFFINITY_LOCAL_RANK", settings.local_rank}, {"AFFINITY_LOCAL_SIZE", settings.local_size}, 1,
                    "local size");
     launch found;
-    const launcher* row = wishes.meeting_name.empty() ? find_launcher(variables, wishes.launcher) : nullptr;
+    const launcher* row = settings.meeting_name.empty() ? find_launcher(variables, settings.launcher) : nullptr;
     try {
-        if (row != nullptr && local_size_from(*row, variables).value.value_or(*wishes.local_size) == wishes.local_size)
-            found = read_launcher(*row, variables, wishes.local_size);
+        if (row != nullptr &&
+            local_size_from(*row, variables).value.value_or(*settings.local_size) == settings.local_size)
+            found = read_launcher(*row, variables, settings.local_size);
     } catch (const bad_option&) { // the options are the way around a launcher that cannot be read
     }
-    if (found.local_rank != wishes.local_rank) found.world_rank.reset();
-    found.local_rank = wishes.local_rank;
-    found.local_size = wishes.local_size;
+    if (found.local_rank != settings.local_rank) found.world_rank.reset();
+    found.local_rank = settings.local_rank;
+    found.local_size = settings.local_size;
     found.numbering = local_numbering::as_given;
-    found.source = wishes.local_rank ? "local rank from AFFINITY_LOCAL_RANK" : "local rank by order of arrival";
+    found.source = settings.local_rank ? "local rank from AFFINITY_LOCAL_RANK" : "local rank by order of arrival";
     return found;
 }
 
 /// Reads the innermost launcher's variables, unless the options say otherwise. Never guesses a local rank.
 /// A local rank with no size, as `affinity exec` leaves it to its program, overrides nothing.
-[[nodiscard]] inline launch detect_launch(const environment& variables, const options& wishes) {
-    const bool named = !wishes.meeting_name.empty();
-    const bool automatic = wishes.launcher.empty();
-    if (gives_launch(wishes)) return given_launch(variables, wishes);
-    if (const launcher* row = find_launcher(variables, wishes.launcher)) {
-        const launch found = read_launcher(*row, variables, wishes.local_size);
-        return automatic && !wishes.local_size && found.local_size == 1 ? find_nested_launch(found, variables) : found;
+[[nodiscard]] inline launch detect_launch(const environment& variables, const options& settings) {
+    const bool named = !settings.meeting_name.empty();
+    const bool automatic = settings.launcher.empty();
+    if (gives_launch(settings)) return given_launch(variables, settings);
+    if (const launcher* row = find_launcher(variables, settings.launcher)) {
+        const launch found = read_launcher(*row, variables, settings.local_size);
+        return automatic && !settings.local_size && found.local_size == 1 ? find_nested_launch(found, variables)
+                                                                          : found;
     }
     if (const auto sign = sign_of_unknown_launcher(variables); sign && automatic)
         refuse_unknown_launcher(variables, *sign);
-    if (named || wishes.local_size > 1 || (automatic && wishes.local_rank > 0))
+    if (named || settings.local_size > 1 || (automatic && settings.local_rank > 0))
         throw bad_option{"with no launcher, a meeting needs AFFINITY_LOCAL_SIZE, and either AFFINITY_MEETING_NAME or "
                          "AFFINITY_LOCAL_RANK. Set the one that is missing."};
     return {.local_rank = 0, .local_size = 1};
@@ -210,9 +212,9 @@ inline void undo_virtual_local_rank(launch& found, const environment& variables)
 
 [[nodiscard]] inline int required_local_size(const launch& found) {
     if (found.local_size) return *found.local_size;
-    throw bad_option{fmt::format("{} does not say how many ranks this node has. Set AFFINITY_LOCAL_SIZE, or pass an "
-                                 "MPI communicator.",
-                                 found.by->name)};
+    throw bad_option{formatted("{} does not say how many ranks this node has. Set AFFINITY_LOCAL_SIZE, or pass an "
+                               "MPI communicator.",
+                               found.by->name)};
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

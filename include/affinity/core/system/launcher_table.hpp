@@ -31,9 +31,9 @@ struct launcher {
     if (!text) return std::nullopt;
     const auto number = parse_number<int>(*text);
     if (!number || *number < least || *number > most)
-        throw bad_option{fmt::format("{}={}: expected a whole number from {} to {} from the launcher. Correct or unset "
-                                     "it, or name the right launcher (or none) in AFFINITY_LAUNCHER.",
-                                     name, in_quotes(*text), least, most)};
+        throw bad_option{formatted("{}={}: expected a whole number from {} to {} from the launcher. Correct or unset "
+                                   "it, or name the right launcher (or none) in AFFINITY_LAUNCHER.",
+                                   name, in_quotes(*text), least, most)};
     return number;
 }
 
@@ -64,9 +64,9 @@ struct launcher {
         if (nodes_left < nodes) return tasks;
         nodes_left -= nodes;
     }
-    throw bad_option{fmt::format("SLURM_STEP_TASKS_PER_NODE={} is not a list such as 4(x2),3 with an entry for "
-                                 "SLURM_NODEID={}. Correct or unset them, or set AFFINITY_LOCAL_SIZE.",
-                                 in_quotes(*list), node.value_or(0))};
+    throw bad_option{formatted("SLURM_STEP_TASKS_PER_NODE={} is not a list such as 4(x2),3 with an entry for "
+                               "SLURM_NODEID={}. Correct or unset them, or set AFFINITY_LOCAL_SIZE.",
+                               in_quotes(*list), node.value_or(0))};
 }
 
 /// Flux may lay tasks out unevenly, so only one node, or one task on each, is certain. `find_launch` asks

@@ -46,7 +46,7 @@ namespace AFFINITY_NAMESPACE::detail {
     };
     std::vector<int> nodes;
     for (const int node : list("online")) {
-        const std::vector<int> there = list(fmt::format("node{}/cpulist", node));
+        const std::vector<int> there = list(formatted("node{}/cpulist", node));
         if (std::find_first_of(there.begin(), there.end(), cpus.begin(), cpus.end()) != there.end())
             nodes.push_back(node);
     }
@@ -57,7 +57,7 @@ namespace AFFINITY_NAMESPACE::detail {
 [[nodiscard]] inline std::vector<int> sockets_of(std::vector<int> cpus, const std::string& root = "") {
     std::vector<int> sockets;
     while (!cpus.empty()) {
-        const std::string folder = fmt::format("{}/sys/devices/system/cpu/cpu{}/topology/", root, cpus.front());
+        const std::string folder = formatted("{}/sys/devices/system/cpu/cpu{}/topology/", root, cpus.front());
         const auto socket = parse_number<int>(read_small_file(folder + "physical_package_id").value_or(""));
         const std::vector<int> siblings = parse_cpu_list(read_small_file(folder + "core_siblings_list").value_or(""));
         const auto on_socket = [&](int cpu) { return std::binary_search(siblings.begin(), siblings.end(), cpu); };
@@ -65,7 +65,7 @@ namespace AFFINITY_NAMESPACE::detail {
         sockets.push_back(*socket);
         std::erase_if(cpus, on_socket);
     }
-    std::sort(sockets.begin(), sockets.end());
+    sort_by(sockets);
     sockets.erase(std::unique(sockets.begin(), sockets.end()), sockets.end());
     return sockets;
 }
@@ -75,7 +75,7 @@ namespace AFFINITY_NAMESPACE::detail {
                                                const std::string& root = "") {
     std::string address = canonical_pci(pci);
     if (address.empty() || address.find_first_not_of("0123456789abcdef:.") != std::string::npos) return "";
-    const auto read = [&] { return read_small_file(fmt::format("{}/sys/bus/pci/devices/{}/{}", root, address, name)); };
+    const auto read = [&] { return read_small_file(formatted("{}/sys/bus/pci/devices/{}/{}", root, address, name)); };
     if (const auto text = read()) return std::string{trimmed(*text)};
     address.back() = '0';
     return std::string{trimmed(read().value_or(""))};
@@ -89,7 +89,7 @@ namespace AFFINITY_NAMESPACE::detail {
 /// How many PCI devices the driver of this one has, whatever a cgroup hides. 0 where sysfs does not say.
 [[nodiscard]] inline std::size_t count_with_same_driver(std::string_view pci, const std::string& root = "") {
     const std::vector<std::string> names =
-        folder_entries(fmt::format("{}/sys/bus/pci/devices/{}/driver", root, canonical_pci(pci)));
+        folder_entries(formatted("{}/sys/bus/pci/devices/{}/driver", root, canonical_pci(pci)));
     return static_cast<std::size_t>(std::count_if(
         names.begin(), names.end(), [](const std::string& name) { return name.find(':') != std::string::npos; }));
 }

@@ -89,6 +89,8 @@ AFFINITY_CORE const node_reader& this_node() {
     return node;
 }
 
+AFFINITY_CORE void name_node(const node_reader& node, rank_record& record) { node.name(record); }
+
 /// The node that a rank's record describes. The record must outlive this object.
 class recorded_node final : public node_reader {
 public:

@@ -47,7 +47,7 @@ struct process_status {
 }
 
 [[nodiscard]] inline std::optional<process_status> status_of(std::int64_t process, const std::string& root = "") {
-    return parse_process_status(read_small_file(fmt::format("{}/proc/{}/stat", root, process)).value_or(""));
+    return parse_process_status(read_small_file(formatted("{}/proc/{}/stat", root, process)).value_or(""));
 }
 
 [[nodiscard]] inline process_status own_status(const std::string& root = "") {
@@ -63,12 +63,12 @@ struct process_status {
 /// For a process that was visible. A failure to look, as at the limit of open files, does not count as an exit.
 [[nodiscard]] inline bool has_exited(const process_id& process) {
     if (const auto status = status_of(process.number)) return status->id != process || status->has_exited;
-    return ::access(fmt::format("/proc/{}", process.number).c_str(), F_OK) != 0 && errno == ENOENT;
+    return ::access(formatted("/proc/{}", process.number).c_str(), F_OK) != 0 && errno == ENOENT;
 }
 
 /// The variables that a process was started with. Empty for another user's.
 [[nodiscard]] inline environment environment_of(std::int64_t process, const std::string& root = "") {
-    const std::string text = read_small_file(fmt::format("{}/proc/{}/environ", root, process)).value_or("");
+    const std::string text = read_small_file(formatted("{}/proc/{}/environ", root, process)).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');
     return {{entries.begin(), entries.end()}};
 }

@@ -104,7 +104,7 @@ struct scheduler_grant {
                                                        std::span<const device_info> listed) {
     std::vector<std::pair<std::string, int>> by_pci;
     for (const device_info& device : listed) by_pci.emplace_back(canonical_pci(device.pci), device.ordinal);
-    std::sort(by_pci.begin(), by_pci.end());
+    sort_by(by_pci);
     std::vector<int> ordinals;
     for (const int index : grant.indices) {
         if (std::cmp_greater_equal(index, by_pci.size())) return {};
@@ -117,7 +117,7 @@ struct scheduler_grant {
         if (device == listed.end()) return {};
         ordinals.push_back(device->ordinal);
     }
-    std::sort(ordinals.begin(), ordinals.end());
+    sort_by(ordinals);
     ordinals.erase(std::unique(ordinals.begin(), ordinals.end()), ordinals.end());
     return ordinals;
 }

@@ -79,7 +79,7 @@ struct torchrun_agent {
         if (agent.settings != mine->settings) continue;
         if (agent.group_rank < mine->group_rank) before += agent.workers;
         all += agent.workers;
-        processes += fmt::format("/{}.{}", agent.process.number, agent.process.start_time);
+        processes += formatted("/{}.{}", agent.process.number, agent.process.start_time);
     }
     if (all == mine->workers || all > most_local_ranks) return found;
     found.local_rank = before + found.local_rank.value_or(0);

@@ -30,7 +30,7 @@ AFFINITY_CORE std::string nvidia_uuid(const char (&bytes)[16], std::string_view 
     std::string text = device_name.find(" MIG ") != std::string_view::npos ? "MIG" : "GPU";
     for (std::size_t index = 0; index < sizeof bytes; ++index) {
         const bool starts_group = index == 0 || (index >= 4 && index <= 10 && index % 2 == 0);
-        text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(bytes[index]));
+        text += formatted("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(bytes[index]));
     }
     return text;
 }
@@ -54,7 +54,7 @@ AFFINITY_CORE bool is_mi300a(const device_info& device) {
 AFFINITY_CORE bool has_mps_pipe() {
     const environment variables = environment::of_process();
     const std::string_view directory = variables.find("CUDA_MPS_PIPE_DIRECTORY").value_or("/tmp/nvidia-mps");
-    return ::access(fmt::format("{}/control", directory).c_str(), F_OK) == 0;
+    return ::access(formatted("{}/control", directory).c_str(), F_OK) == 0;
 }
 
 AFFINITY_CORE std::size_t handle_charge(gpu_vendor vendor, library_kind library, gpu_generation generation) {

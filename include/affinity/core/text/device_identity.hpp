@@ -30,8 +30,7 @@ namespace detail {
     for (std::size_t field = colons == 1 ? 1 : 0; field < fields.size(); ++field) {
         const auto read = std::from_chars(next, end, fields.at(field), 16);
         if (read.ec != std::errc{}) return address;
-        if (read.ptr == end)
-            return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
+        if (read.ptr == end) return formatted("{:04x}:{:02x}:{:02x}.{:x}", fields[0], fields[1], fields[2], fields[3]);
         next = read.ptr + 1;
     }
     return address;
@@ -44,7 +43,7 @@ namespace detail {
         const std::string_view uuid = trimmed(device.uuid);
         append_item(text, " ", printable(uuid.substr(0, uuid.find('-', 4)), 24));
     }
-    if (device.partition.value_or(0) != 0) append_item(text, " ", fmt::format("part {}", *device.partition));
+    if (device.partition.value_or(0) != 0) append_item(text, " ", formatted("part {}", *device.partition));
     return text.empty() ? "unknown" : text;
 }
 

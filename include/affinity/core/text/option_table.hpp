@@ -27,14 +27,14 @@ template <auto Field, auto Read>
             scope,
             value_name,
             help,
-            [](options& wishes, std::string_view text) {
+            [](options& settings, std::string_view text) {
                 if (text.empty()) {
-                    wishes.*Field = options{}.*Field;
+                    settings.*Field = options{}.*Field;
                 } else {
-                    wishes.*Field = Read(text);
+                    settings.*Field = Read(text);
                 }
             },
-            [](const options& wishes) { return value_text(wishes.*Field); }};
+            [](const options& settings) { return value_text(settings.*Field); }};
 }
 
 // clang-format off
@@ -116,25 +116,25 @@ inline constexpr std::array option_table{
 }
 
 /// Sets one option from text. An error calls it by `source`: the variable, flag or field that the user wrote.
-inline void set_option(options& wishes, const option_entry& entry, std::string_view text, std::string_view source) {
+inline void set_option(options& settings, const option_entry& entry, std::string_view text, std::string_view source) {
     try {
         if (text.size() > longest_option_value) throw bad_option{"a value cannot be over 1 MiB long."};
         text = trimmed(text);
         // Env files and container specs hand quotes through as they were typed.
         if (text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\''))
             text = trimmed(text.substr(1, text.size() - 2));
-        entry.set(wishes, text);
+        entry.set(settings, text);
     } catch (const bad_option& failure) {
-        throw bad_option{fmt::format("{}={}: {}", source, in_quotes(text), failure.what())};
+        throw bad_option{formatted("{}={}: {}", source, in_quotes(text), failure.what())};
     }
 }
 
 /// Sets one option over the program's own. A rank that needs no device, such as a leader, is never given one.
-inline void override_option(options& wishes, const option_entry& entry, std::string_view text,
+inline void override_option(options& settings, const option_entry& entry, std::string_view text,
                             std::string_view source) {
-    const bool needs_none = wishes.devices == 0;
-    set_option(wishes, entry, text, source);
-    if (needs_none) wishes.devices = 0;
+    const bool needs_none = settings.devices == 0;
+    set_option(settings, entry, text, source);
+    if (needs_none) settings.devices = 0;
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

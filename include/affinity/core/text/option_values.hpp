@@ -13,7 +13,7 @@ template <int Least, int Most>
 [[nodiscard]] int read_count(std::string_view text) {
     const auto count = parse_number<int>(text);
     if (!count || *count < Least || *count > Most)
-        throw bad_option{fmt::format("expected a whole number from {} to {}.", Least, Most)};
+        throw bad_option{formatted("expected a whole number from {} to {}.", Least, Most)};
     return *count;
 }
 
@@ -64,7 +64,7 @@ template <int Least, int Most>
 
 [[nodiscard]] inline std::string value_text(int value) { return std::to_string(value); }
 [[nodiscard]] inline std::string value_text(bool value) { return value ? "1" : "0"; }
-[[nodiscard]] inline std::string value_text(double value) { return fmt::format("{}", value); }
+[[nodiscard]] inline std::string value_text(double value) { return formatted("{}", value); }
 [[nodiscard]] inline std::string value_text(const std::string& value) { return value; }
 [[nodiscard]] inline std::string value_text(const memory_size& value) { return to_string(value); }
 [[nodiscard]] inline std::string value_text(const std::vector<double>& values) { return joined(values); }

@@ -18,12 +18,12 @@ namespace detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
-    if (bytes < kib) return fmt::format("{} B", bytes);
+    if (bytes < kib) return formatted("{} B", bytes);
     constexpr std::array units{"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = static_cast<double>(bytes) / 1024;
     std::size_t unit = 0;
     for (; value >= 1023.5; ++unit) value /= 1024;
-    return fmt::format("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
+    return formatted("{:.{}f} {}", value, value < 9.995 ? 2 : value < 99.95 ? 1 : 0, units.at(unit));
 }
 
 struct parsed_size {
@@ -35,9 +35,9 @@ struct parsed_size {
 
 /// One exact spelling for each value, which `parse_size` reads back.
 [[nodiscard]] inline std::string to_string(const parsed_size& size) {
-    if (size.percent) return fmt::format("{}%", *size.percent);
-    if (size.bytes > 0 && size.bytes % gib == 0) return fmt::format("{}GiB", size.bytes / gib);
-    if (size.bytes > 0 && size.bytes % mib == 0) return fmt::format("{}MiB", size.bytes / mib);
+    if (size.percent) return formatted("{}%", *size.percent);
+    if (size.bytes > 0 && size.bytes % gib == 0) return formatted("{}GiB", size.bytes / gib);
+    if (size.bytes > 0 && size.bytes % mib == 0) return formatted("{}MiB", size.bytes / mib);
     return std::to_string(size.bytes);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/core/text/format.hpp>
+#include <affinity/core/text/order.hpp>
 
 #include <algorithm>
 #include <charconv>
@@ -56,7 +57,7 @@ inline void append_item(std::string& list, std::string_view separator, std::stri
 template <class Number>
 [[nodiscard]] std::string joined(const std::vector<Number>& numbers) {
     std::string list;
-    for (const Number number : numbers) append_item(list, ",", fmt::format("{}", number));
+    for (const Number number : numbers) append_item(list, ",", formatted("{}", number));
     return list;
 }
 
@@ -114,7 +115,7 @@ struct code_point {
         if (next.length > 0 && !is_control(next.value)) {
             result += bytes;
         } else {
-            for (const char byte : bytes) result += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+            for (const char byte : bytes) result += formatted("\\x{:02x}", static_cast<unsigned char>(byte));
         }
         text.remove_prefix(bytes.size());
     }
@@ -125,7 +126,7 @@ struct code_point {
 
 /// "1 rank", "4 ranks".
 [[nodiscard]] inline std::string counted(std::size_t count, std::string_view noun) {
-    return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+    return formatted("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 /// Ascending numbers as "0-3,8", cut short after `most` runs.

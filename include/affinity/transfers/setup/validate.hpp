@@ -41,9 +41,9 @@ void validate_arguments(exchange_draft<Backend>& draft, std::span<const outgoing
             support = draft.tuning.support ? *draft.tuning.support : query_mpi_support<Backend>();
             if (draft.flows.empty() || support.takes_device_pointers == mpi_support::answer::yes) return;
             if (draft.requested == route::direct)
-                throw usage_error{fmt::format("route::direct needs an MPI that takes device pointers, and the answer "
-                                              "is {}. Pass route::automatic, which stages where it must.",
-                                              support)};
+                throw usage_error{formatted("route::direct needs an MPI that takes device pointers, and the answer "
+                                            "is {}. Pass route::automatic, which stages where it must.",
+                                            support)};
             votes[rank_without_support] = draft.rank();
         },
         votes);
