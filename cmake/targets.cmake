@@ -107,7 +107,8 @@ function(affinity_detail_complete target)
     target_compile_definitions(${target} INTERFACE ${definitions})
     if(TARGET affinity_core)
         # Only fmt's headers, so that the core needs nothing that depends on the settings of whoever links it.
-        target_include_directories(affinity_core SYSTEM PRIVATE $<TARGET_PROPERTY:${fmt},INTERFACE_INCLUDE_DIRECTORIES>)
+        get_property(fmt_headers TARGET ${fmt} PROPERTY INTERFACE_INCLUDE_DIRECTORIES)
+        target_include_directories(affinity_core SYSTEM PRIVATE ${fmt_headers})
         target_link_libraries(affinity_core PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
     endif()
 

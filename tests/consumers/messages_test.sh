@@ -55,13 +55,12 @@ parent_linking affinity::opencl
 refused "${configure[@]}"
 said "no such adapter"
 
-# The host's choice of fmt decides ours.
+# One variable chooses between the compiled fmt and the header-only one.
 parent_linking affinity::affinity
 quietly "${configure[@]}"
-grep -q FMT_HEADER_ONLY build/compile_commands.json || fail "a host that links no fmt needs the library"
-parent_linking "affinity::affinity fmt::fmt"
-quietly "${configure[@]}"
-if grep FMT_HEADER_ONLY build/compile_commands.json; then fail "the host's compiled fmt became header-only"; fi
+if grep FMT_HEADER_ONLY build/compile_commands.json; then fail "the default is not the compiled fmt"; fi
+quietly "${configure[@]}" -DAFFINITY_LINKS_FMT=OFF
+grep -q FMT_HEADER_ONLY build/compile_commands.json || fail "the header-only fmt cannot be had"
 
 # HIP from a folder that has no hipBLAS.
 mkdir -p rocm/include/hip rocm/lib
