@@ -19,7 +19,7 @@ import cuda_toolkit  # noqa: E402
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror"]
 CUDA = [f"-DAFFINITY_WITH_{name}" for name in ("CUDA", "CUFFT", "CUSOLVER", "CUSPARSE", "THRUST")]
-HIP = [f"-DAFFINITY_WITH_{name}" for name in ("HIP", "HIPSOLVER", "HIPSPARSE", "THRUST")]
+HIP = ["-DAFFINITY_WITH_HIP", "-DAFFINITY_WITH_THRUST"]
 SEPARATE = "-DAFFINITY_SEPARATE_COMPILATION"
 NVCC_READS = ["-x", "cu", "-c", "-Xcompiler=-fsyntax-only"]  # all of nvcc's passes, but no machine code for the host
 LONGEST_CHAIN = 4  # of precompiled headers; clang crashes on long ones
@@ -59,10 +59,18 @@ def mpi_flags() -> list[str]:
     return ["-DOMPI_SKIP_MPICXX", "-DMPICH_SKIP_MPICXX", *as_system_headers(folders)]
 
 
+def rocm_flags() -> list[str]:
+    """The headers of ROCm 7.2 and its libraries; none where those packages cannot be had."""
+    folder = amalgamate.ROOT / "build-rocm"
+    if subprocess.run([amalgamate.ROOT / ".ci/unpack_rocm.sh", folder], check=False).returncode != 0:
+        print("skipped, with no ROCm 7.2: hipBLAS, hipSOLVER, hipSPARSE and their tests")
+        return []
+    libraries = ["-DAFFINITY_WITH_HIPSOLVER", "-DAFFINITY_WITH_HIPSPARSE"]
+    return [*as_system_headers([str(path) for path in sorted(folder.glob("prefixes/*/include"))]), *libraries]
+
+
 def outside_flags() -> list[str]:
-    """The tests' declarations stand in for hipBLAS, hipSOLVER and hipSPARSE, which Debian 12 lacks."""
-    hip_libraries = as_system_headers([str(amalgamate.ROOT / "tests/backends/vendors/hipblas_declarations")])
-    return [*cuda_flags(), *mpi_flags(), "-DAFFINITY_WITH_MPI", *hip_libraries]
+    return [*cuda_flags(), *mpi_flags(), "-DAFFINITY_WITH_MPI"]
 
 
 def always_included(path: Path) -> list[str]:
@@ -120,11 +128,12 @@ def single_header_checks(flags: list[str], work: Path) -> dict[str, list[str]]:
     header = (work / "affinity/all.hpp").read_text(encoding="utf-8")
     checked.write_text(re.sub(r'(detail::)?formatted\((?=\s*R?")', "fmt::format(", header), encoding="utf-8")
     shutil.copy(work / "affinity/transfers.hpp", checked.parent)
-    checks["format strings"] = ["g++", "-std=c++20", "-fsyntax-only", f"-I{work}/checked", *flags, str(EVERYTHING)]
+    checks["format strings"] = ["g++", "-std=c++20", "-fsyntax-only", f"-I{work}/checked", *flags, *CUDA,
+                                str(EVERYTHING)]
     older = work / "older.c"
     older.write_text("#include <affinity/all.hpp>\naffinity_context* context;\n", encoding="utf-8")
     vendors = {"CUDA": ["-fopenmp", *CUDA, "-DAFFINITY_WITH_CUDA_MR"],
-               "HIP": [*HIP, HIP_PLATFORM]}
+               "HIP": [*HIP, HIP_PLATFORM, *rocm_flags()]}
     # Each compiler and each vendor is read in both modes.
     for compiler, separate_vendor in [("g++", "HIP"), ("clang++", "CUDA")]:
         start = [compiler, "-fsyntax-only", *WARNINGS, *common]

@@ -14,21 +14,22 @@ from pathlib import Path
 
 sys.dont_write_bytecode = True  # keeps the checkout clean
 from amalgamate import ROOT  # noqa: E402
-from check_headers import CUDA, HIP, HIP_PLATFORM, SEPARATE, outside_flags  # noqa: E402
+from check_headers import CUDA, HIP, HIP_PLATFORM, SEPARATE, outside_flags, rocm_flags  # noqa: E402
 
-FROM_CMAKE = [HIP_PLATFORM, "-DAFFINITY_HAS_HWLOC", "-DAFFINITY_LINKS_FMT", "-DWITH_CUBLAS",
+FROM_CMAKE = [HIP_PLATFORM, "-DAFFINITY_HAS_HWLOC", "-DAFFINITY_LINKS_FMT", "-DWITH_BLAS",
               "-DDOCTEST_CONFIG_SUPER_FAST_ASSERTS",
               *(f'-D{name}="."' for name in ("AFFINITY_ENFORCE_DIRECTORY", "CONTENDER_NAME", "NVML_STAND_IN",
                                              "TRACE_FOLDER", "TRACES_DIRECTORY"))]
 
 # These need a package that CI cannot install, check flags of their own, or may not be edited.
 LEFT_OUT = (r"benchmarks/(rmm|torch)\.cpp|hip_on_nvidia|compatibility|ports/implementation|"
-            r"consumers/(\w+/host|separate/|copied/(core|two_versions))")
+            r"consumers/(\w+/host|hip/|separate/|copied/(core|two_versions))")
 # These are C, or define a driver's functions or our own, and so cannot share a unit.
 ALONE = r"\.c$|/enforce/|nvml_stand_in|ports_test"
+NEEDS_ROCM = r"vendors/(stand_in/)?hip|backends/rocm"
 # Any other source belongs to the first unit that matches its path.
 UNITS = {
-    "hip": (r"vendors/(stand_in/)?hip", [*HIP, SEPARATE]),
+    "hip": (NEEDS_ROCM, [*HIP, SEPARATE]),
     "programs": (r"^(tools|examples)/|benchmark|fuzz|vendors|consumers/\w+/|faults", CUDA),
     "tests": (r"", CUDA),
 }
@@ -68,14 +69,18 @@ def main() -> int:
         return taken
 
     take(LEFT_OUT)
+    if not (rocm := rocm_flags()):
+        take(NEEDS_ROCM)
     common = [*outside_flags(), *FROM_CMAKE]
-    language = {".c": ["-std=c99", "-D_POSIX_C_SOURCE=200809L"], ".cpp": ["-std=c++20", "-fopenmp", SEPARATE]}
+    language = {".c": ["-std=c99", "-D_POSIX_C_SOURCE=200809L", "-DAFFINITY_WITH_CUDA"],
+                ".cpp": ["-std=c++20", "-fopenmp", SEPARATE]}
     runs = {"alone": [(path, [*language[path.suffix], *common]) for path in take(ALONE)]}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(arguments.jobs) as pool:
         for name, (pattern, flags) in UNITS.items():
             unit = Path(folder) / f"{name}.cpp"
             unit.write_text("".join(as_part(path, place) for place, path in enumerate(take(pattern))), encoding="utf-8")
-            runs[name] = [(unit, ["-std=c++20", "-fopenmp", "-Wno-return-type", *common, *flags])]
+            runs[name] = [(unit, ["-std=c++20", "-fopenmp", "-Wno-return-type", *common, *flags,
+                                  *(rocm if name == "hip" else [])])]
         chosen = [run for name in reversed(runs) if arguments.only in (None, name) for run in runs[name]]
         found = [text for text in pool.map(lambda run: tidy(*run), chosen) if text]
     print("\n".join(found) or "clang-tidy has nothing to say.")

@@ -1,4 +1,4 @@
-// Prints the tables of docs/performance.md. Arguments choose parts and contenders by name; the default is all.
+// Prints the tables of results.md. Arguments choose parts and contenders by name; the default is all.
 //
 //     allocators [startup] [calls] [speed] [traces] [tight] [pinned] [lanes] [scaling] [fill] [budget] [affinity] ...
 
@@ -70,7 +70,8 @@ std::vector<row> program_rows(std::size_t percent) {
     for (program& next : all_programs(TRACES_DIRECTORY)) {
         job work{pattern::whole, {std::move(next.steps)}};
         const std::size_t peak = peak_live_bytes(work);
-        work.budget = peak * 100 / percent / mib * mib; // RMM takes only round sizes
+        work.budget = peak * 100 / percent / mib * mib;                               // RMM takes only round sizes
+        work.warm_up_steps = percent <= 50 ? 16 * allocations_in(work.traces[0]) : 0; // a tight pool never settles
         rows.push_back({fmt::format("{} | {}", next.name, peak / mib), std::move(work)});
     }
     return rows;
@@ -210,9 +211,10 @@ void print_scaling(const contender& own) {
 }
 
 void print_startup() {
-    fmt::print("\nms until all ranks have a context\n\n| ranks | cudaSetDevice | device_context |\n|---|---|---|\n");
+    print_heading("ms until all ranks have a context", "ranks | cudaSetDevice",
+                  {"device_context, no claims", "device_context", "beside 1000 claims"});
     std::fflush(stdout);
-    if (const auto times = time_startup(4, 5)) fmt::print("| 4 | {:.0f} | {:.0f} |\n", times->first, times->second);
+    if (const auto times = time_startup(4, 7)) fmt::print("| 4 | {:.0f} |\n", fmt::join(*times, " | "));
 }
 
 int run(std::span<const std::string_view> arguments) {

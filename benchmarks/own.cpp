@@ -63,6 +63,29 @@ struct own_context {
     context gpu{affinity::single_process{}};
 };
 
+/// The drop-in for `cudaMallocAsync`, on each worker's own stream. Older releases have none.
+template <class Context>
+struct own_drop_in {
+    own_drop_in(std::size_t budget, std::size_t /*threads*/)
+        : gpu{affinity::single_process{}, {.cap = budget > 0 ? affinity::memory_size{budget} : ""}} {}
+    [[nodiscard]] std::size_t peak_held() const { return gpu.statistics().peak_held; }
+
+    struct worker : peer_worker<worker> {
+        explicit worker(own_drop_in& owner) : gpu{owner.gpu} {}
+        [[nodiscard]] void* allocate(std::size_t bytes) const { return gpu.allocate_async(bytes, this->stream()); }
+        void deallocate(void* pointer, std::size_t /*bytes*/) const { gpu.deallocate_async(pointer, this->stream()); }
+        const Context& gpu;
+    };
+
+    Context gpu;
+};
+
+template <class Context>
+void add_drop_in(std::vector<contender>& contenders) {
+    if constexpr (requires(const Context& gpu) { gpu.allocate_async(1, nullptr); })
+        contenders.push_back(contender_for<own_drop_in<Context>>("affinity, drop-in", role::copy));
+}
+
 double time_acquire(int threads) {
     const context gpu{affinity::single_process{}};
     team all{static_cast<std::size_t>(threads)};
@@ -150,7 +173,9 @@ std::vector<contender> own_contenders() {
     own.by_threads = {{name + ": acquire() and release", time_acquire}, {name + ": blas()", time_blas}};
     own.by_lanes = lane_timings();
     if (own.part != role::subject) return {own};
-    return {own, {"affinity, context", role::copy, run_job<own_context>}};
+    std::vector<contender> contenders{own, {"affinity, context", role::copy, run_job<own_context>}};
+    add_drop_in<context>(contenders);
+    return contenders;
 }
 
 const registration own_allocators{own_contenders()};

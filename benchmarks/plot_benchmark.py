@@ -48,11 +48,11 @@ def read_panels(text: str) -> list[Panel]:
         for name, threads, medians in rows_of(text, table):
             panel = panels.setdefault(name, Panel(prefix + name, {0: "1", 0.5: "4", 1: "16 threads"}))
             panel.add(math.log(int(threads), 16), medians)
-    traces = rows_of(text, "Real programs")
+    traces = rows_of(text, "Programs, in twice")
     for index, (name, _, medians) in enumerate(traces):
-        panel = panels.setdefault("traces", Panel("real programs, one thread", {}, columns=2, joined=False))
+        panel = panels.setdefault("traces", Panel("programs in twice their peak, one thread", {}, columns=3, joined=False))
         place = (index + 0.5) / len(traces)
-        panel.ticks[place] = name
+        panel.ticks[place] = name.split("-")[0]
         panel.add(place, medians)
     return list(panels.values())
 

@@ -43,19 +43,48 @@ std::optional<double> time_ranks(int ranks, Start start) {
     return good == 1 ? std::optional{elapsed} : std::nullopt;
 }
 
-/// The medians of alternating runs: bare, then through a context.
-inline std::optional<std::pair<double, double>> time_startup(int ranks, int repeats) {
-    const affinity::options meeting{.local_size = ranks, .meeting_name = fmt::format("benchmark {}", ::getpid())};
-    std::vector<double> bare;
-    std::vector<double> own;
-    for (int repeat = 0; repeat < repeats; ++repeat) {
-        const auto first = time_ranks(ranks, [] { check(cudaSetDevice(0)); });
-        const auto second = time_ranks(ranks, [&] { const affinity::device_context<affinity::cuda> gpu{meeting}; });
-        if (!first || !second) return std::nullopt;
-        bare.push_back(*first);
-        own.push_back(*second);
+/// Claims of other launches, on other GPUs of this node. Each has a lock of its own, as it would
+/// in a process of its own.
+class other_claims {
+public:
+    explicit other_claims(std::size_t count) : held_(count) {
+        const affinity::rank_record here{.hostname = affinity::detail::host_name(),
+                                         .boot_id = affinity::detail::boot_id()};
+        for (affinity::detail::held_claim& each : held_) {
+            each.slot.node = affinity::detail::claim_key(affinity::detail::node_key(here));
+            each.slot.terms = {.gpu = count % 8, .memory = count % 8, .account = count, .group = count};
+            --count;
+            if (each.take(path_.c_str()) != 0) throw std::runtime_error{"a claim could not be taken"};
+        }
     }
-    return std::pair{quantile(bare, 0.5), quantile(own, 0.5)};
+    other_claims(const other_claims&) = delete;
+    other_claims& operator=(const other_claims&) = delete;
+    ~other_claims() {
+        for (affinity::detail::held_claim& each : held_) each.release();
+    }
+
+private:
+    std::string path_ = affinity::detail::claims_path_in("", "");
+    std::vector<affinity::detail::held_claim> held_;
+};
+
+/// The medians of alternating runs: bare, through a context with no claims, with them, and beside 1000 others.
+inline std::optional<std::array<double, 4>> time_startup(int ranks, int repeats) {
+    std::array<std::vector<double>, 4> times;
+    for (int repeat = 0; repeat < repeats; ++repeat)
+        for (std::size_t kind = 0; kind < times.size(); ++kind) {
+            const affinity::options wishes{
+                .local_size = ranks, .meeting_name = fmt::format("benchmark {}", ::getpid()), .claims = kind > 1};
+            const other_claims beside{kind == 3 ? 1000U : 0U};
+            const auto time = time_ranks(ranks, [&] {
+                kind == 0 ? check(cudaSetDevice(0))
+                          : static_cast<void>(affinity::device_context<affinity::cuda>{wishes});
+            });
+            if (!time) return std::nullopt;
+            times.at(kind).push_back(*time);
+        }
+    return std::array{quantile(times[0], 0.5), quantile(times[1], 0.5), quantile(times[2], 0.5),
+                      quantile(times[3], 0.5)};
 }
 
 } // namespace bench

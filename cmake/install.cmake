@@ -17,6 +17,20 @@ install(FILES ${PROJECT_BINARY_DIR}/package/affinity-config.cmake
         DESTINATION ${package_dir})
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/affinity)
 
+# These two find the prefix from their own place, so it may be moved.
+set(module_dir ${CMAKE_INSTALL_FULL_DATADIR}/modulefiles/affinity)
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_DATADIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})
+file(RELATIVE_PATH prefix_from_module ${module_dir} ${CMAKE_INSTALL_PREFIX})
+foreach(name bin man include data)
+    string(TOUPPER ${name} upper)
+    file(RELATIVE_PATH ${name}_from_prefix ${CMAKE_INSTALL_PREFIX} ${CMAKE_INSTALL_FULL_${upper}DIR})
+endforeach()
+configure_file(${CMAKE_CURRENT_LIST_DIR}/affinity.pc.in package/affinity.pc @ONLY)
+configure_file(${CMAKE_CURRENT_LIST_DIR}/modulefile.in package/modulefile @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/package/affinity.pc DESTINATION ${CMAKE_INSTALL_DATADIR}/pkgconfig)
+install(FILES ${PROJECT_BINARY_DIR}/package/modulefile DESTINATION ${CMAKE_INSTALL_DATADIR}/modulefiles/affinity
+        RENAME ${PROJECT_VERSION})
+
 if(PROJECT_IS_TOP_LEVEL)
     set(CPACK_GENERATOR TGZ)
     set(CPACK_PACKAGE_VERSION ${PROJECT_VERSION})

@@ -72,6 +72,8 @@ function(affinity_detail_describe target headers)
     target_include_directories(${target} INTERFACE ${headers})
     target_compile_features(${target} INTERFACE cxx_std_20)
     affinity_detail_raise_cuda_standard(${target})
+    # As for CUDA below: the version is empty where the language HIP is not enabled.
+    target_compile_features(${target} INTERFACE "$<$<BOOL:$<HIP_COMPILER_VERSION>>:hip_std_20>")
     cmake_language(EVAL CODE "cmake_language(DEFER DIRECTORY [[${CMAKE_SOURCE_DIR}]]
                                              CALL affinity_detail_complete ${target})")
 endfunction()

@@ -48,6 +48,10 @@ if(AFFINITY_HAS_NVCC AND TARGET CUDA::cublas AND TARGET affinity::cusolver AND T
     affinity_test(example.solver.capped LABELS gpu ENVIRONMENT OMP_NUM_THREADS=16 AFFINITY_CAP=1GiB COMMAND solver)
 endif()
 
+if(TARGET affinity::cuda AND TARGET CUDA::cublas)
+    affinity_program(hooks LIBRARY OBJECT CORE SOURCES hooks.cpp LINK affinity::cuda)
+endif()
+
 if(NOT TARGET affinity::mpi)
     return()
 endif()

@@ -1,5 +1,6 @@
 // A task-parallel solver. Each task solves (A + S) x = b for one front, where A is dense and S is sparse: cuSOLVER
 // inverts A, and a graph of cuSPARSE, cuBLAS and Thrust calls refines x. Every answer is checked.
+// It builds for HIP too.
 //
 //     OMP_NUM_THREADS=16 AFFINITY_CAP=1GiB solver [FRONTS]
 //
@@ -8,8 +9,13 @@
 #include <affinity/all.hpp>
 
 #include <thrust/functional.h>
-#include <thrust/system/cuda/execution_policy.h>
 #include <thrust/transform_scan.h>
+#if defined(AFFINITY_WITH_HIP)
+#include "hip_names.hpp"
+#else
+#include <thrust/system/cuda/execution_policy.h>
+namespace thrust_system = thrust::cuda;
+#endif
 
 #include <algorithm>
 #include <cmath>
@@ -21,10 +27,10 @@
 
 namespace {
 
-using context = affinity::device_context<affinity::cuda>;
-using cuda_lane = affinity::lane<affinity::cuda>;
+using context = affinity::device_context<affinity::default_backend>;
+using gpu_lane = affinity::lane<affinity::default_backend>;
 template <class T>
-using device_array = affinity::buffer<T, affinity::cuda>;
+using device_array = affinity::buffer<T, affinity::default_backend>;
 
 constexpr int n = 512;
 constexpr double one = 1, minus_one = -1;
@@ -56,12 +62,12 @@ struct problem {
 };
 
 template <class T>
-void copy(const cuda_lane& lane, T* to, const T* from, std::size_t count) {
+void copy(const gpu_lane& lane, T* to, const T* from, std::size_t count) {
     check(cudaMemcpyAsync(to, from, count * sizeof(T), cudaMemcpyDefault, lane.stream()), "cudaMemcpyAsync");
 }
 
 template <class T>
-device_array<T> upload(const cuda_lane& lane, const std::vector<T>& values, const char* label) {
+device_array<T> upload(const gpu_lane& lane, const std::vector<T>& values, const char* label) {
     auto on_device = lane.make_buffer<T>(values.size(), label);
     const auto staging = lane.make_pinned<T>(values.size());
     std::copy(values.begin(), values.end(), staging.data());
@@ -70,7 +76,7 @@ device_array<T> upload(const cuda_lane& lane, const std::vector<T>& values, cons
 }
 
 template <class T>
-std::vector<T> download(const cuda_lane& lane, const device_array<T>& values) {
+std::vector<T> download(const gpu_lane& lane, const device_array<T>& values) {
     const auto staging = lane.make_pinned<T>(values.size());
     copy(lane, staging.data(), values.data(), values.size());
     lane.synchronize();
@@ -78,7 +84,7 @@ std::vector<T> download(const cuda_lane& lane, const device_array<T>& values) {
 }
 
 /// cuSOLVER does not promise that its calls can be captured, so this stays outside the graph.
-device_array<double> invert(const cuda_lane& lane, const std::vector<double>& matrix) {
+device_array<double> invert(const gpu_lane& lane, const std::vector<double>& matrix) {
     std::vector<double> identity(n * n);
     for (int row = 0; row < n; ++row) identity[row * n + row] = 1;
     auto inverse = upload(lane, identity, "inverse");
@@ -102,17 +108,17 @@ struct sparse_matrix {
 };
 
 /// y -= S x
-void subtract_product(const cuda_lane& lane, const sparse_matrix& s, double* x, double* y) {
+void subtract_product(const gpu_lane& lane, const sparse_matrix& s, double* x, double* y) {
     cusparseSpMatDescr_t matrix = nullptr;
     check(cusparseCreateCsr(&matrix, n, n, static_cast<std::int64_t>(s.values.size()), s.offsets.data(),
                             s.columns.data(), s.values.data(), CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I,
                             CUSPARSE_INDEX_BASE_ZERO, CUDA_R_64F),
           "cusparseCreateCsr");
-    const std::shared_ptr<cusparseSpMatDescr> matrix_owner{matrix, cusparseDestroySpMat};
+    const std::shared_ptr<std::remove_pointer_t<cusparseSpMatDescr_t>> matrix_owner{matrix, cusparseDestroySpMat};
     const auto describe = [](double* values) {
         cusparseDnVecDescr_t vector = nullptr;
         check(cusparseCreateDnVec(&vector, n, values, CUDA_R_64F), "cusparseCreateDnVec");
-        return std::shared_ptr<cusparseDnVecDescr>{vector, cusparseDestroyDnVec};
+        return std::shared_ptr<std::remove_pointer_t<cusparseDnVecDescr_t>>{vector, cusparseDestroyDnVec};
     };
     const auto in = describe(x), out = describe(y);
     const auto with_operands = [&](auto function, auto* last_argument) {
@@ -126,7 +132,7 @@ void subtract_product(const cuda_lane& lane, const sparse_matrix& s, double* x, 
 }
 
 /// y += factor * M x
-void add_product(const cuda_lane& lane, const double& factor, const double* matrix, const double* x, double* y) {
+void add_product(const gpu_lane& lane, const double& factor, const double* matrix, const double* x, double* y) {
     check(cublasDgemv(lane.blas(), CUBLAS_OP_N, n, n, &factor, matrix, n, x, 1, &one, y, 1), "cublasDgemv");
 }
 
@@ -135,15 +141,15 @@ struct square {
 };
 
 /// Copies the sum of the squares of `x` to the host. `thrust::reduce` would wait for it, which a capture cannot do.
-void sum_squares(const cuda_lane& lane, const double* x, double* on_host) {
+void sum_squares(const gpu_lane& lane, const double* x, double* on_host) {
     const auto sums = lane.make_buffer<double>(n);
-    const auto policy = thrust::cuda::par_nosync(affinity::thrust_allocator{lane}).on(lane.stream());
+    const auto policy = thrust_system::par_nosync(affinity::thrust_allocator{lane}).on(lane.stream());
     thrust::transform_inclusive_scan(policy, x, x + n, sums.data(), square{}, thrust::plus<double>{});
     copy(lane, on_host, sums.data() + n - 1, 1);
 }
 
 void solve(const context& gpu, const problem& given) {
-    const cuda_lane lane = gpu.acquire();
+    const gpu_lane lane = gpu.acquire();
     const auto inverse = invert(lane, given.a);
     const auto a = upload(lane, given.a, "front");
     const sparse_matrix s{upload(lane, given.s_offsets, "coupling"), upload(lane, given.s_columns, "coupling"),

@@ -21,10 +21,12 @@ target_link_libraries(test_main PUBLIC doctest::doctest)
 # of its time on the same headers. So names at file scope must differ between them.
 affinity_program(unit_tests SOURCES support/machines.hpp support/assertions.hpp LINK test_main)
 
-# unit_tests(NAME SOURCE...): adds a folder's sources to that program, and a test that runs just those.
+# unit_tests(NAME SOURCE...): adds a folder's sources to that program, and a test that runs just those, but for the
+# suite "slow".
 function(unit_tests name)
     target_sources(unit_tests PRIVATE ${ARGN})
-    affinity_test(${name} LABELS sanitize COMMAND unit_tests --source-file=${CMAKE_CURRENT_SOURCE_DIR}/*)
+    affinity_test(${name} LABELS sanitize COMMAND unit_tests --source-file=${CMAKE_CURRENT_SOURCE_DIR}/*
+                                                  --test-suite-exclude=slow)
     set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION "test cases: +0 ")
 endfunction()
 

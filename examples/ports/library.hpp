@@ -4,6 +4,7 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <memory>
 
 namespace port {
@@ -18,21 +19,26 @@ inline affinity_context* context() {
     return shared;
 }
 
-/// Collective. Replaces the estimated number of ranks on the GPU with the true one, the first time that it is given
-/// all ranks of the job. A smaller communicator would miss some of them.
-inline void verify_sharing(MPI_Comm communicator) {
-    static bool verified = false;
-    int relation = MPI_UNEQUAL;
-    MPI_Comm_compare(communicator, MPI_COMM_WORLD, &relation);
-    if (relation == MPI_UNEQUAL || verified) return;
-    call(affinity_exchange_to_verify, context(), AFFINITY_MPI_GROUP, MPI_Comm_c2f(communicator), nullptr);
-    verified = true;
-}
-
-inline void bind_threads() {
+/// Collective over the solver's ranks; MPI_COMM_NULL for a solver without MPI. Binds the threads, and divides each GPU
+/// by what its ranks expect to need.
+inline void share_gpus(MPI_Comm solver, std::size_t need) {
     affinity_context* const gpu = context();
+    const bool alone = solver == MPI_COMM_NULL;
+    call(affinity_exchange_to_verify, gpu, alone ? AFFINITY_SINGLE_PROCESS : AFFINITY_MPI_GROUP,
+         alone ? 0 : MPI_Comm_c2f(solver), nullptr);
+    call(affinity_exchange_budget_for, gpu, need);
 #pragma omp parallel
     call(affinity_bind, gpu, 0);
+}
+
+/// Gives the cache and the idle handles back to the host program.
+inline void trim() { call(affinity_trim, context()); }
+
+/// One for each GiB, so that handles take a small part of a small budget.
+inline int lanes_that_fit(int wanted) {
+    std::size_t bytes = 0;
+    call(affinity_available, context(), 0, &bytes);
+    return std::max(1, std::min(wanted, static_cast<int>(bytes >> 30U)));
 }
 
 inline std::size_t largest_block() {

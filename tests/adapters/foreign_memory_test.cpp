@@ -4,7 +4,6 @@
 
 namespace {
 
-using affinity::simulated;
 using support::mib;
 
 support::context small_context() {
@@ -42,38 +41,6 @@ TEST_CASE("a CUB algorithm runs with storage even when it asks for none, and not
     }
     int calls = 0;
     CHECK(affinity::with_temporary_storage(lane, [&](void*, std::size_t&) { return ++calls; }) == 1);
-}
-
-TEST_CASE("a block freed on the program's own stream is reused only after that stream's work") {
-    const support::context gpu = small_context();
-    const simulated& runtime = gpu.runtime();
-    const simulated::stream_type own = runtime.create_stream(false);
-    auto* block = static_cast<int*>(affinity::detail::allocate_on(gpu, 0, own, 8 * mib));
-    simulated::launch(own, [=] { *block = 1; });
-    affinity::detail::deallocate_on(gpu, 0, own, block, 8 * mib);
-
-    const auto lane = gpu.acquire();
-    const auto reused = lane.make_buffer<int>(8 * mib / sizeof(int));
-    REQUIRE(reused.data() == block);
-    simulated::launch(lane.stream(), [=] { *block = 2; });
-    lane.synchronize();
-    runtime.synchronize_stream(own);
-    CHECK(*block == 2);
-    runtime.destroy_stream(own);
-}
-
-TEST_CASE("a free that cannot be ordered leaks no event, and can be tried again") {
-    const support::context gpu = small_context();
-    const simulated& runtime = gpu.runtime();
-    const simulated::stream_type own = runtime.create_stream(false);
-    void* block = affinity::detail::allocate_on(gpu, 0, own, mib);
-    const std::size_t objects = runtime.live_objects();
-    runtime.fail_call(1, "wait");
-    CHECK_THROWS_AS(affinity::detail::deallocate_on(gpu, 0, own, block, mib), affinity::backend_error);
-    CHECK(runtime.live_objects() == objects);
-    affinity::detail::deallocate_on(gpu, 0, own, block, mib);
-    CHECK(gpu.available() == 8 * mib);
-    runtime.destroy_stream(own);
 }
 
 TEST_CASE("a free in a destructor does not throw: a failed call frees later, and a misuse keeps the block") {

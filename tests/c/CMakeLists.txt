@@ -9,13 +9,13 @@ if(TARGET affinity::mpi)
     affinity_test(c_interface_ranks RANKS 5 LABELS sanitize COMMAND test_c_interface ranks)
 endif()
 
-foreach(adapter cuda cusolver cusparse)
+foreach(adapter IN LISTS vendor_adapters)
     target_link_libraries(test_c_interface PRIVATE $<TARGET_NAME_IF_EXISTS:affinity::${adapter}>)
 endforeach()
-if(TARGET affinity::cuda AND TARGET CUDA::cublas)
-    target_sources(test_c_interface PRIVATE cuda.c)
-    target_compile_definitions(test_c_interface PRIVATE WITH_CUBLAS)
-    affinity_test(c_interface_cuda LABELS gpu COMMAND test_c_interface cuda)
+if(TARGET CUDA::cublas OR (AFFINITY_HIPBLAS_LIBRARY AND NOT TARGET affinity::cuda))
+    target_sources(test_c_interface PRIVATE vendor.c)
+    target_compile_definitions(test_c_interface PRIVATE WITH_BLAS)
+    affinity_test(c_interface_gpu LABELS gpu COMMAND test_c_interface gpu)
 endif()
 
 if(NOT CMAKE_Fortran_COMPILER_LOADED)
@@ -31,6 +31,10 @@ affinity_test(fortran COMMAND test_fortran)
 affinity_test(fortran_without_stat COMMAND sh -c "\"$0\" without_stat; echo status $?" $<TARGET_FILE:test_fortran>)
 set_tests_properties(fortran_without_stat PROPERTIES
                      PASS_REGULAR_EXPRESSION "^affinity: [^\n]*index 7.*\nstatus 1\n$" TIMEOUT 60)
+
+add_executable(test_fortran_gpu vendor.f90)
+target_link_libraries(test_fortran_gpu PRIVATE fortran_checks)
+affinity_test(fortran_gpu LABELS gpu COMMAND test_fortran_gpu)
 
 # The file that users copy, away from the sources that it was joined from.
 affinity_test(fortran_single_file

@@ -38,4 +38,4 @@ void test_errors(void);
 void test_memory(const char* options, size_t most_handle_bytes);
 void test_lanes(void);
 int test_ranks(void);
-int test_cuda(void);
+int test_gpu(void);

@@ -16,9 +16,9 @@ int main(int count, char** arguments) {
 #if defined(AFFINITY_WITH_MPI)
     if (strcmp(part, "ranks") == 0) return test_ranks();
 #endif
-#if defined(WITH_CUBLAS)
-    if (strcmp(part, "cuda") == 0) return test_cuda();
+#if defined(WITH_BLAS)
+    if (strcmp(part, "gpu") == 0) return test_gpu();
 #endif
-    fputs("Name one part that this build has: simulated, ranks or cuda.\n", stderr);
+    fputs("Name one part that this build has: simulated, ranks or gpu.\n", stderr);
     return 2;
 }

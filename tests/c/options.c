@@ -56,7 +56,7 @@ static void the_simulator_is_never_a_fallback(void) {
     affinity_context* gpu = NULL;
     char report[4096];
     const affinity_status status = affinity_create(AFFINITY_SINGLE_PROCESS, 0, NULL, &gpu, &why);
-#if defined(AFFINITY_WITH_CUDA)
+#if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
     CHECK(status == AFFINITY_SUCCESS || status == AFFINITY_NO_DEVICE);
 #else
     FAILS(status, AFFINITY_USAGE_ERROR, "Define AFFINITY_WITH_CUDA");

@@ -47,7 +47,7 @@ static void a_null_communicator_is_refused(void) {
 }
 
 static void verifying_corrects_a_start_without_communication(void) {
-    affinity_context* gpu = alone("simulated_gpus=2");
+    affinity_context* gpu = alone("simulated_gpus=1 claims=off");
     int was_right = 1;
     CHECK(number_of(affinity_sharing_count, gpu, 0) == 1);
     WORKS(affinity_exchange_to_verify(gpu, AFFINITY_MPI_GROUP, world(), &was_right, &why));
@@ -64,7 +64,7 @@ static void an_exchange_sees_memory_taken_since(void) {
     WORKS(affinity_create(AFFINITY_MPI_GROUP, world(),
                           leads ? "simulated_gpus=1 devices=0" : "simulated_gpus=1 headroom=0", &gpu, &why));
     CHECK(bytes_of(affinity_budget, gpu, 0) == (leads ? 0 : (16 * GIB - 4 * (512 * MIB)) / 4));
-    if (leads) intruder = alone("simulated_gpus=1 cap=1536MiB reserve=1"); /* 2 GiB with its context */
+    if (leads) intruder = alone("simulated_gpus=1 cap=1536MiB reserve=1 claims=0"); /* 2 GiB with its context */
     WORKS(affinity_exchange_budget(gpu, &why));
     CHECK(bytes_of(affinity_budget, gpu, 0) == (leads ? 0 : 3 * GIB));
     finish_together(intruder);

@@ -12,6 +12,7 @@ command_test(plan)
 command_test(input)
 command_test(exec)
 command_test(choice)
+command_test(site)
 command_test(topology)
 affinity_test(command.bind_under_slurm LABELS slurm ENVIRONMENT COMMAND=$<TARGET_FILE:affinity_cli> USE_SRUN=1
               COMMAND ${PROJECT_SOURCE_DIR}/tests/core/group/slurm_cluster.sh $<TARGET_FILE:Python3::Interpreter> -B

@@ -6,7 +6,7 @@ import sys
 import unittest
 from pathlib import Path
 
-from support import Case, gpu, launcher, require_hwloc, skip, snapshot
+from support import COMMAND, Case, gpu, launcher, require_hwloc, skip, snapshot
 from topologies import EFA, SLINGSHOT, Device, Node, Region, cpu_set, cuda, infiniband
 
 ALLOWED = os.sched_getaffinity(0)
@@ -83,6 +83,17 @@ class Bind(Case):
     def test_too_few_cores_are_shared_with_one_warning(self):
         self.assertEqual([state["cpus"] for state in self.start(4)], [[FIRST + 1]] * 2 + [[FIRST]] * 2)
         self.assertEqual(self.errors.count("too_few_cores"), 1)
+
+    def test_separate_launches_keep_off_each_others_cores(self):
+        self.node = Node([[Region(2, [[cuda(0), cuda(1)]])]], threads=1, first=FIRST)
+        job, topology = self.files(1)
+        words = ["exec", "--simulate", job, "--topology", topology, "--bind"]
+        whole_node = ["taskset", "-c", f"{FIRST},{FIRST + 1}"]
+        apart = ["env", "-i", f"AFFINITY_MEETING_DIRECTORY={self.folder}", *whole_node, COMMAND]
+        for flags, cpus in (([], {FIRST + 1}), (["--no-claims"], {FIRST, FIRST + 1})):
+            second = self.affinity(*words, "--", *apart, *words, *flags, "--", "grep", "Cpus_allowed_list", "/proc/self/status",
+                                   under=whole_node)
+            self.assertEqual(cpu_set(second.stdout.split()[1]), cpus)
 
     def test_what_the_user_has_set_stays(self):
         state = self.start(1, OMP_NUM_THREADS="7", UCX_NET_DEVICES="mine:1")[0]

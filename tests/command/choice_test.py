@@ -44,6 +44,22 @@ class Choice(Case):
             self.assertEqual(self.errors, "")
         self.assertEqual([rank["AFFINITY_GPU"] for rank in ranks], list("0123"))
 
+    def test_under_torchrun_no_flag_is_needed(self):
+        for size in (4, 2):
+            ranks = self.start(size)
+            self.assertEqual([mask(rank)[int(rank["LOCAL_RANK"])] for rank in ranks], list("0123")[:size])
+            self.assertEqual(self.errors, "")
+        ranks = self.start(4, AFFINITY_PROGRAM_PICKS=" Zero ")
+        self.assertEqual([mask(rank) for rank in ranks], [[number] for number in "0123"])
+
+    def test_spare_gpus_are_dealt_out_behind_each_ranks_own(self):
+        self.assertEqual([mask(rank) for rank in self.start(2, launcher=second_slurm_node)], [["0", "2"], ["1", "3"]])
+        self.assertEqual([mask(rank) for rank in self.start(2, "--devices", "1", launcher=second_slurm_node)], [["0"], ["1"]])
+
+    def test_quotas_go_by_local_rank(self):
+        ranks = self.start(3, "--quota", "2GiB, 25%", "--headroom", "0", devices=FOUR_GPUS[:1], launcher=second_slurm_node)
+        self.assertEqual([int(rank["AFFINITY_BUDGET_BYTES"]) / 2**30 for rank in ranks], [2, 4, 2])
+
     def test_a_program_that_takes_its_rank_modulo_the_count_gets_the_planned_gpu(self):
         ranks = self.start(6, "--program-picks=rank", launcher=second_slurm_node, CUDA_VISIBLE_DEVICES="7,6,5,4")
         self.assertEqual([mask(rank)[int(rank["SLURM_PROCID"]) % 4] for rank in ranks], list("776654"))
@@ -76,15 +92,15 @@ class Choice(Case):
             self.assertNotIn("warning", self.errors)
 
     def test_jax_is_told_its_devices_unless_the_user_has(self):
-        self.assertEqual([rank["JAX_LOCAL_DEVICE_IDS"] for rank in self.start(2, "--devices", "2")], ["0,1"] * 2)
+        self.assertEqual([rank["JAX_LOCAL_DEVICE_IDS"] for rank in self.start(2, "--devices", "2", "--program-picks", "zero")],
+                         ["0,1"] * 2)
         ranks = self.start(2, "--devices", "2", "--program-picks", "local-rank")
         self.assertEqual([[mask(rank)[int(number)] for number in rank["JAX_LOCAL_DEVICE_IDS"].split(",")] for rank in ranks],
                          [["0", "1"], ["2", "3"]])
         self.assertEqual(self.start(1, JAX_LOCAL_DEVICE_IDS="3")[0]["JAX_LOCAL_DEVICE_IDS"], "3")
 
     def test_a_likely_mistake_is_named_once_with_its_flag_and_does_not_stop_a_strict_job(self):
-        for size, flags, launcher, advice in ((4, [], torchrun, "--program-picks local-rank"),
-                                              (5, ["--program-picks", "local-rank"], torchrun, "--virtual-local-rank"),
+        for size, flags, launcher, advice in ((5, [], torchrun, "--virtual-local-rank"),
                                               (4, ["--keep-peers"], second_slurm_node, "--program-picks")):
             with self.subTest(flags):
                 self.start(size, "--strict", *flags, launcher=launcher)

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 # PCI class, vendor and device.
 GPU, DISPLAY = "0302 [10de:20b0]", "0300 [10de:1cb3]"
 INFINIBAND, RDMA_ETHERNET, ETHERNET = "0207 [15b3:101b]", "0200 [15b3:101d]", "0200 [8086:1521]"
-CONNECTX_6_LX = "0200 [15b3:101f]"
+CONNECTX_6_LX, MI300A = "0200 [15b3:101f]", "1200 [1002:74a0]"
 SLINGSHOT, EFA = "0200 [17db:0501]", "0200 [1d0f:efa0]"
 
 
@@ -92,7 +92,7 @@ class Node:
                     self.add_os_device(pci, name, device)
 
     def add_os_device(self, pci, name, device):
-        kind = {"cuda": 5, "nvml": 1, "mlx5": 3, "rdma": 3}.get(name[:4], 2)
+        kind = {"cuda": 5, "nvml": 1, "rsmi": 1, "mlx5": 3, "rdma": 3}.get(name[:4], 2)
         named = self.add(pci, "OSDev", name=name, osdev_type=kind)
         if kind == 5:
             ElementTree.SubElement(named, "info", name="CUDAGlobalMemorySize", value=str(40 * 2**20))

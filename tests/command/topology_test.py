@@ -2,13 +2,14 @@
 
 import json
 import random
+import re
 import unittest
 from collections import Counter
 from xml.etree import ElementTree
 
 from support import GIB, Case, codes, gpu, of_first_device, require_hwloc, snapshot
-from topologies import (CONNECTX_6_LX, DISPLAY, EFA, ETHERNET, GPU, RDMA_ETHERNET, Device, Node, Region, cpu_set, cuda,
-                        gpu_per_region, gpus_on_some_numa_nodes, infiniband, two_sockets)
+from topologies import (CONNECTX_6_LX, DISPLAY, EFA, ETHERNET, GPU, MI300A, RDMA_ETHERNET, SLINGSHOT, Device, Node, Region,
+                        cpu_set, cuda, gpu_per_region, gpus_on_some_numa_nodes, infiniband, two_sockets)
 
 
 def each(plan, key):
@@ -49,7 +50,7 @@ class Topology(Case):
             near = [node.near[f"cuda{number}"] for number in range(sum(name.startswith("cuda") for name in node.near))]
             for count in range(1, node.core_count + 1):
                 with self.subTest(node=index, ranks=count):
-                    plan = self.dry_run(node, "--ranks-per-node", count)
+                    plan = self.dry_run(node, "--ranks-per-node", count, "--devices", 1)
                     cpus, gpus = [cpu_set(text) for text in each(plan, "cpus")], of_first_device(plan, "ordinal")
                     self.assertTrue(all(cpus))
                     self.assertEqual(sum(map(len, cpus)), len(set().union(*cpus)))
@@ -98,7 +99,7 @@ class Topology(Case):
     def test_an_unbound_rank_leaves_a_bound_one_its_core(self):
         node = two_sockets(threads=1)
         plan = self.dry_run(node, self.job(node, {}, {"cpus": "0", "wants": 0}))
-        self.assertEqual(each(plan, "cpus"), ["1-5", "0"])
+        self.assertEqual(each(plan, "cpus"), ["1-11", "0"])
 
     def test_ranks_with_no_gpu_get_the_cores_that_the_others_need_least(self):
         node = gpus_on_some_numa_nodes()
@@ -111,7 +112,8 @@ class Topology(Case):
 
     def test_near_nics_are_used_evenly_and_none_is_left_idle(self):
         self.assertEqual(each(self.dry_run(two_sockets()), "nics"), [[f"mlx5_{number}"] for number in range(4)])
-        self.assertEqual(each(self.dry_run(two_sockets(), "--ranks-per-node", 1), "nics"), [["mlx5_0", "mlx5_1"]])
+        self.assertEqual(each(self.dry_run(two_sockets(), "--ranks-per-node", 1, "--devices", 1), "nics"),
+                         [["mlx5_0", "mlx5_1"]])
         used = Counter(nics[0] for nics in each(self.dry_run(two_sockets(), "--ranks-per-node", 12), "nics"))
         self.assertEqual(sorted(used.values()), [3] * 4)
 
@@ -127,6 +129,46 @@ class Topology(Case):
         self.assertEqual(self.nics_of([cuda(0), Device(ETHERNET, ["eth0"])], [Device(EFA, ["rdmap0s1"])]), [["rdmap0s1"]])
         self.assertEqual(self.nics_of([cuda(0), slow, Device(ETHERNET, ["eth0"])]), [[]])
         self.assertEqual(self.nics_of([cuda(0), Device(CONNECTX_6_LX, ["mlx5_0"], speed=15.8)]), [[]])
+
+    def test_a_lone_task_gets_the_cores_and_nics_of_its_spare_gpus(self):
+        plan = self.dry_run(two_sockets(), "--ranks-per-node", 1)
+        self.assertEqual((each(plan, "cpus"), each(plan, "nics")), (["0-23"], [[f"mlx5_{n}" for n in range(4)]]))
+
+    def test_a_port_that_is_slower_than_those_beside_the_gpus_is_never_used(self):
+        storage = Device(RDMA_ETHERNET, ["mlx5_4"], speed=31.5)
+        compute = [Device(RDMA_ETHERNET, [f"mlx5_{number}"], speed=63) for number in range(2)]
+        used = self.nics_of([cuda(0), compute[0]], [cuda(1)], [cuda(2), compute[1]], [cuda(3)], [storage], ranks=4)
+        self.assertEqual(sorted(used), [["mlx5_0"]] * 2 + [["mlx5_1"]] * 2)
+
+    def test_a_nic_with_two_names_is_one_nic(self):
+        nics = [Device(SLINGSHOT, [f"hsi{number}", f"cxi{number}"]) for number in range(2)]
+        used = self.nics_of([cuda(0), cuda(1), nics[0]], [cuda(2), cuda(3), nics[1]], ranks=4)
+        self.assertEqual([len(names) for names in used], [1] * 4)
+        self.assertEqual(sorted(Counter(names[0] for names in used).values()), [2, 2])
+
+    def test_each_of_an_amd_gpus_partitions_is_a_gpu(self):
+        sockets = [[[Region(6, [[Device(MI300A, [f"rsmi{6 * socket + part}" for part in range(6)])]])]]
+                   for socket in range(4)]
+        plan = self.dry_run(Node(*sockets), "--ranks-per-node", 24)
+        self.assertEqual(of_first_device(plan, "ordinal"), list(range(24)))
+        self.assertEqual(of_first_device(plan, "sharers"), [1] * 24)
+
+    def test_a_guessed_size_is_marked(self):
+        node = Node([[Region(4, [[Device(GPU, [])]])]])
+        self.assertIn("memory_guessed", codes(self.dry_run(node)))
+        self.assertNotIn("memory_guessed", codes(self.dry_run(node, "--memory", "40GiB")))
+
+    def test_the_fix_for_idle_cores_works_under_strict(self):
+        node = gpus_on_some_numa_nodes()
+        (fix,) = [found["fix"] for found in self.dry_run(node)["findings"] if found["code"] == "idle_cores"]
+        plan = self.dry_run(node, "--strict", *re.search(r"--threads \d+", fix)[0].split())
+        self.assertEqual(set().union(*map(cpu_set, each(plan, "cpus"))), set(range(24)))
+        self.assertNotIn("idle_cores", codes(plan))
+
+    def test_a_newer_or_huge_file_is_refused_by_its_version_or_size(self):
+        xml = two_sockets().xml
+        for content, cause in ((xml.replace(b'version="2.0"', b'version="9.1"'), "9.1"), (xml + b" " * 2**24, "16")):
+            self.assertIn(cause, self.affinity("plan", "--topology", self.file(content, "node.xml"), status=2).stderr)
 
     def test_gpus_are_counted_once_with_or_without_the_vendors_libraries(self):
         def budgets(*devices):

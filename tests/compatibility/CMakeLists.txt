@@ -5,5 +5,6 @@ affinity_test(compatibility_api COMMAND compatibility_api)
 if(TARGET affinity_cli)
     affinity_test(compatibility_plan
                   COMMAND Python3::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/check_plan.py $<TARGET_FILE:affinity_cli>
-                          ${CMAKE_CURRENT_SOURCE_DIR}/snapshot-1.json ${CMAKE_CURRENT_SOURCE_DIR}/plan-1.json)
+                          ${CMAKE_CURRENT_SOURCE_DIR}/snapshot-1.json ${CMAKE_CURRENT_SOURCE_DIR}/plan-1.json
+                          ${CMAKE_CURRENT_SOURCE_DIR}/budgets-1.2.json)
 endif()

@@ -134,7 +134,7 @@ void placement_and_groups() {
         context gpu{affinity::from_launcher{}, {.local_rank = rank, .local_size = 2}, machine.process(rank)};
         EXPECT(gpu.sharing_is_estimate() && gpu.exchange_to_verify(groups[static_cast<std::size_t>(rank)]));
         EXPECT(gpu.local_rank() == rank && gpu.local_size() == 2 && gpu.sharing_count() == 2);
-        EXPECT(gpu.budget() == 4 * gib && gpu.runtime().contexts_on(0) == 2);
+        EXPECT(gpu.budget() == 5 * gib / 8 * 7 && gpu.runtime().contexts_on(0) == 2);
         EXPECT(gpu.device().name == "test GPU" && fmt::format("{}", gpu.device()) == to_string(gpu.device()));
         const affinity::finding& found = gpu.findings().at(0);
         EXPECT(found.code == "shared_device" && found.level == affinity::severity::note && found.nodes == 1);

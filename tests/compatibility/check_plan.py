@@ -1,6 +1,7 @@
-"""Usage: check_plan.py AFFINITY SNAPSHOT PLAN
+"""Usage: check_plan.py AFFINITY SNAPSHOT PLAN BUDGETS
 
 Checks that the command still gives the kept plan. It may add keys and kinds of finding, and reword its prose.
+BUDGETS has those that a later release has corrected, in bytes, by rank and device.
 """
 
 import json
@@ -26,9 +27,12 @@ def differences(kept: object, given: object, place: str) -> Iterator[str]:
         yield f"{place}: was {kept!r}, is {given!r}"
 
 
-def main(command: str, snapshot: str, plan: str) -> int:
+def main(command: str, snapshot: str, plan: str, budgets: str) -> int:
     kept = json.loads(Path(plan).read_text(encoding="utf-8"))
     given = json.loads(subprocess.run([command, "plan", "--json", snapshot], check=True, stdout=subprocess.PIPE).stdout)
+    for rank, sizes in json.loads(Path(budgets).read_text(encoding="utf-8")).items():
+        for device, size in zip(kept["ranks"][int(rank)]["devices"], sizes, strict=True):
+            device["budget_bytes"] = size
     codes = {finding["code"] for finding in kept["findings"]}
     for whole in (kept, given):
         known = [finding for finding in whole["findings"] if finding["code"] in codes]

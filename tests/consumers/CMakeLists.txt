@@ -7,6 +7,9 @@ foreach(route copied fetched installed messages separate cuda_below)
     affinity_test(consumers.${route} ENVIRONMENT ${machine} COMMAND ${here}/${route}_test.sh)
     set_tests_properties(consumers.${route} PROPERTIES TIMEOUT 900) # they compile
 endforeach()
+if(TARGET affinity_cli AND AFFINITY_INSTALL)
+    affinity_test(consumers.site ENVIRONMENT ${machine} BUILD=${PROJECT_BINARY_DIR} COMMAND ${here}/site_test.sh)
+endif()
 affinity_test(consumers.tools COMMAND ${here}/tools_test.py)
 
 if(TARGET affinity::mpi)

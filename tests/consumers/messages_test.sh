@@ -71,6 +71,10 @@ quietly cat build/compile_commands.json
 said -DAFFINITY_WITH_HIP -D__HIP_PLATFORM_AMD__ -DAFFINITY_WITHOUT_BLAS "$work/rocm/include"
 touch rocm/lib/libhipsolver.so
 parent_linking affinity::hipsolver
+refused "${configure[@]}"
+said "hipsolver/hipsolver.h was not found"
+mkdir rocm/include/hipsolver
+touch rocm/include/hipsolver/hipsolver.h
 quietly "${configure[@]}"
 quietly cat build/compile_commands.json
 said -DAFFINITY_WITH_HIP -DAFFINITY_WITH_HIPSOLVER

@@ -71,21 +71,13 @@ TEST_CASE("the program's port gives each follower its share, less the headroom")
     CHECK(shares[0] > half - 1500 * megabyte); // the simulated contexts take some
 }
 
-TEST_CASE("the library's port verifies the count only with the whole job, and allocates within the budget") {
+TEST_CASE("the library's port divides a GPU by need, and allocates within the budget") {
+    constexpr std::size_t gib = std::size_t{1} << 30;
     simulated_gpus = 1;
-    const auto sharers = [] {
-        int count = 0;
-        port::call(affinity_sharing_count, port::context(), 0, &count);
-        return count;
-    };
-    port::bind_threads();
-    port::verify_sharing(MPI_COMM_SELF);
-    CHECK(sharers() == 5);
-    port::verify_sharing(MPI_COMM_WORLD);
-    CHECK(sharers() == 5);
-    std::string report(8192, '\0');
-    port::call(affinity_report, port::context(), &report[0], report.size(), nullptr);
-    CHECK(report.find("estimate") == std::string::npos);
+    const bool has_work = world_rank() == 3;
+    port::share_gpus(MPI_COMM_WORLD, has_work ? 100 * gib : gib / 4);
+    CHECK((has_work ? port::largest_block() > 10 * gib : port::largest_block() < gib));
+    CHECK(port::lanes_that_fit(4) == (has_work ? 4 : 1));
 
     const port::lane lane;
     CHECK(lane.get<void*>(affinity_lane_blas) != nullptr);
@@ -94,6 +86,8 @@ TEST_CASE("the library's port verifies the count only with the whole job, and al
     CHECK_THROWS_AS(port::allocate(largest), std::bad_alloc);
     port::deallocate(block);
     CHECK(port::largest_block() == largest);
+    MPI_Barrier(MPI_COMM_WORLD);
+    port::trim();
 }
 
 int main(int argc, char** argv) {

@@ -74,6 +74,14 @@ class Cuda(Greedy):
                 alone = records_of(*ENFORCE, "--cap", "1GiB", "--", os.environ["GREEDY"], kind, HERE)
                 self.assertEqual(alone, [{"got": 1024 * MIB}])
 
+    def test_graphs_stacks_nvml_and_children_keep_to_the_budget(self):
+        refused = 2
+        for way, got in (("destroyed_graph", [0, 0, 0]), ("launched_graph", [0, refused]), ("stacks", [refused, 0, refused]),
+                         ("nvml", [4, 3, 1]), ("children", [0, 0, refused, 0])):
+            with self.subTest(way):
+                words = [*ENFORCE, "--cap", "4GiB", "--", sys.executable, HERE / "indirect_memory.py", way]
+                self.assertEqual(records_of(*words), [{"got": got}])
+
     def test_a_program_that_uses_the_library_does_not_divide_its_share_twice(self):
         output = subprocess.check_output([*FOUR_RANKS, *ENFORCE, "--fraction", "0.5", "--", "sh", "-c",
                                           'echo $AFFINITY_BUDGET_BYTES >&2; exec "$0" show --json', COMMAND],

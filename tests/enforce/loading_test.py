@@ -18,7 +18,7 @@ def python(code, limit="4194304", preload=LIBRARY, status=0):
     result = subprocess.run([sys.executable, "-c", "from ctypes import *\n" + code], env=os.environ | variables,
                             capture_output=True, text=True, timeout=60, check=False)
     assert result.returncode == status, result.stderr
-    return result.stdout + result.stderr
+    return result.stdout + "".join(line for line in result.stderr.splitlines(True) if "--enforce refused" not in line)
 
 
 def allocations(library, function):

@@ -7,7 +7,8 @@ elseif(NOT TARGET affinity_cli_reader)
     message(FATAL_ERROR "AFFINITY_FUZZ needs the command's snapshot reader. Install RapidJSON, and leave AFFINITY_BUILD_TOOLS on.")
 endif()
 
-set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+# RapidJSON 1.1 adds to a null pointer to see whether its stack has room.
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize=pointer-overflow -fno-sanitize-recover=all)
 affinity_program(fuzz_parsers SOURCES main.cpp LINK affinity_cli_reader)
 add_dependencies(sanitized_programs fuzz_parsers)
 target_compile_options(fuzz_parsers PRIVATE ${sanitizers})

@@ -48,11 +48,8 @@ message(STATUS "GPU backend of the affinity command: ${vendor}")
 # `show` and `exec` wait on drivers and launchers, so only reading, planning and printing are worth optimising.
 affinity_program(affinity_cli_flags LIBRARY STATIC SOURCES arguments.cpp)
 target_include_directories(affinity_cli_flags SYSTEM PRIVATE ${AFFINITY_CLI11_INCLUDE_DIR})
-affinity_program(affinity_cli_live LIBRARY STATIC SOURCES show.cpp exec.cpp hwloc_topology.cpp
+affinity_program(affinity_cli_live LIBRARY STATIC SOURCES show.cpp exec.cpp top.cpp hwloc_topology.cpp
                  LINK affinity_cli_flags affinity_cli_reader affinity_enforce_preload)
-if(TARGET affinity::mpi)
-    target_link_libraries(affinity_cli_live PRIVATE affinity::mpi)
-endif()
 affinity_program(affinity_cli SOURCES main.cpp output.cpp LINK affinity_cli_live affinity_cli_reader OPTIMIZE 2)
 set_target_properties(affinity_cli PROPERTIES OUTPUT_NAME affinity INSTALL_RPATH_USE_LINK_PATH ON)
 
@@ -72,13 +69,27 @@ else()
 endif()
 
 # No BLAS library and a static CUDA runtime, so that it starts on a login node with neither toolkit nor driver.
-target_compile_definitions(affinity_cli_live PRIVATE AFFINITY_WITHOUT_BLAS)
-target_link_options(affinity_cli PRIVATE LINKER:--as-needed)
+add_library(affinity_cli_vendor INTERFACE)
+target_compile_definitions(affinity_cli_vendor INTERFACE AFFINITY_WITHOUT_BLAS)
+target_link_options(affinity_cli_vendor INTERFACE LINKER:--as-needed)
 if(vendor STREQUAL "cuda")
-    target_compile_definitions(affinity_cli_live PRIVATE AFFINITY_WITH_CUDA)
-    target_link_libraries(affinity_cli_live PRIVATE CUDA::cudart_static)
+    target_compile_definitions(affinity_cli_vendor INTERFACE AFFINITY_WITH_CUDA)
+    target_link_libraries(affinity_cli_vendor INTERFACE CUDA::cudart_static)
 elseif(vendor STREQUAL "hip")
-    target_link_libraries(affinity_cli_live PRIVATE affinity::hip)
+    target_link_libraries(affinity_cli_vendor INTERFACE affinity::hip)
+endif()
+target_link_libraries(affinity_cli_live PRIVATE affinity_cli_vendor)
+install(TARGETS affinity_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+if(NOT CMAKE_CROSSCOMPILING)
+    add_custom_command(TARGET affinity_cli POST_BUILD COMMAND affinity_cli --man > affinity.1 BYPRODUCTS affinity.1)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/affinity.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 endif()
 
-install(TARGETS affinity_cli RUNTIME DESTINATION ${CMAKE_INSTALL_BINDIR})
+if(TARGET affinity::mpi)
+    affinity_program(affinity_show_mpi LIBRARY MODULE SOURCES mpi_module.cpp
+                     LINK affinity::mpi affinity_cli_vendor affinity_cli_reader affinity_enforce_preload)
+    set_target_properties(affinity_show_mpi PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
+                          LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} INSTALL_RPATH_USE_LINK_PATH ON)
+    add_dependencies(affinity_cli affinity_show_mpi)
+    install(TARGETS affinity_show_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/affinity)
+endif()

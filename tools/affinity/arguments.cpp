@@ -1,4 +1,5 @@
 #include "invocation.hpp"
+#include "man_page.hpp"
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -18,21 +19,33 @@ constexpr const char* usage = R"(affinity: the right GPU for every rank, and a f
   affinity plan FILE [OPTIONS]              the same from a snapshot, on any machine; - is standard input
   affinity plan --nodes N ... [OPTIONS]     the same for a job that you describe
   affinity exec [OPTIONS] -- PROGRAM ...    place this rank, set its environment and run the program
+  affinity top [--json]                     your ranks on this node's GPUs, and what they hold
 )";
 
 constexpr const char* footer =
-    R"(A switch is turned off as --no-sharing. Sizes are written as 1000M, 1.5GiB, 2GB or 10%.
+    R"(AFFINITY_BIND, AFFINITY_NIC, AFFINITY_ENFORCE, AFFINITY_PROGRAM_PICKS and AFFINITY_LOG give those flags' defaults.
+A switch is turned off as --no-sharing. Sizes are written as 1000M, 1.5GiB, 2GB or 10%.
 Exit status: 0 for a valid plan, 1 for none, 2 for bad input or usage. exec gives the program's own,
 or 126 if it cannot be run and 127 if it is not found.)";
 
-constexpr std::array<std::pair<verb, std::string_view>, 3> verb_names{
-    {{show_verb, "show"}, {plan_verb, "plan"}, {exec_verb, "exec"}}};
+constexpr std::array<std::pair<verb, std::string_view>, 4> verb_names{
+    {{show_verb, "show"}, {plan_verb, "plan"}, {exec_verb, "exec"}, {top_verb, "top"}}};
+
+constexpr std::array<std::string_view, 5> site_defaults{"bind", "nic", "enforce", "program-picks", "log"};
+
+/// Options that only a program's own `device_context` can act on.
+constexpr std::array<std::string_view, 5> library_only{"adopt_device", "reserve", "pinned_limit", "blocking_streams",
+                                                       "check"};
+
+bool has(std::span<const std::string_view> names, std::string_view name) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+}
 
 /// "show and plan".
 std::string names_of(unsigned verbs) {
     std::string names;
     for (const auto& [action, name] : verb_names)
-        if ((verbs & action) != 0) detail::append_item(names, " and ", name);
+        if ((verbs & action) != 0) detail::append_item(names, verbs < 2 * action ? " and " : ", ", name);
     return names;
 }
 
@@ -66,25 +79,27 @@ program_picks read_program_picks(std::string_view text) {
 /// Declares the flags to CLI11, which stores their values in `call`.
 class command_line {
 public:
-    explicit command_line(invocation& call) : call_{call} {
+    command_line(invocation& call, const detail::environment& variables) : call_{call}, variables_{variables} {
         using detail::read_count;
         parser.footer(footer);
         parser.get_formatter()->column_width(30);
         parser.set_help_flag("-h,--help", "print this text");
         parser.allow_extras()->prefix_command(call.action == exec_verb)->option_defaults()->ignore_case()->take_all();
         parser.add_flag("-V,--version", call.version, "print the version, and what this build supports");
+        parser.add_flag("--man")->description("print this text as a man page");
 
         verbs_ = show_verb | plan_verb | exec_verb;
         add("strict", call.strict, "treat warnings as no valid plan");
         add("bind", call.bind, "give each rank cores of its own near its GPU");
         add("nic", call.nic, "give each rank the nearest fabric NICs");
         add("topology", "FILE", call.topology_file, read_path, "take the node from lstopo's XML");
+        verbs_ = show_verb | plan_verb | top_verb;
+        add("json", call.json, "print JSON");
         verbs_ = show_verb | plan_verb;
-        add("json", call.json, "print the plan as JSON");
         add("svg", "FILE", call.svg, read_path, "draw the plan; - is standard output");
         add("save", "FILE", call.save, read_path, "keep the snapshot; - is standard output");
         add("all", call.all, "show every node and finding, without folding");
-        verbs_ = show_verb | exec_verb;
+        verbs_ = show_verb | exec_verb | top_verb;
         add("simulate", "FILE", call.simulate, read_path,
             "use a simulated machine: rank i plays the snapshot's i-th rank");
         verbs_ = show_verb;
@@ -104,15 +119,17 @@ public:
         verbs_ = exec_verb;
         add("keep-peers", call.keep_peers, "leave the other GPUs visible, after the rank's own");
         add("program-picks", "HOW", call.picks, read_program_picks,
-            "the device that the program takes: zero, local-rank or rank (zero)");
+            "the device that the program takes: zero, local-rank or rank (by the launcher)");
         add("virtual-local-rank", call.virtual_local_rank,
             "set LOCAL_RANK to the rank's device, for more workers than GPUs");
         add("enforce", call.enforce, "hold the program to its budget");
+        add("log", "FILE", call.log, read_path, "append a JSON line for each rank, with its budget, peak and refusals");
         for (const detail::option_entry& entry : detail::option_table) add(entry);
     }
 
     CLI::App parser{usage, "affinity COMMAND"};
     std::vector<std::string> names;
+    std::vector<std::function<void()>> defaults; ///< each sets a flag that was not given from its variable
 
 private:
     void add(const std::string& name, bool& flag, const char* help) { add(name, "", flag, detail::read_switch, help); }
@@ -121,26 +138,50 @@ private:
     void add(const std::string& name, std::string_view value_name, Value& value, Read read, const char* help) {
         const bool applies = call_.action == no_verb || (verbs_ & call_.action) != 0;
         const std::string commands = names_of(verbs_);
-        declare(name, value_name, help,
-                applies ? "Flags of " + (std::popcount(verbs_) > 2 ? "all commands" : commands) : "",
-                [=, &value](const std::string& text) {
-                    if (!applies)
-                        throw bad_option{
-                            fmt::format("--{} is a flag of {}. Put that command before it.", name, commands)};
-                    try {
-                        value = read(text);
-                    } catch (const bad_option& failure) {
-                        throw bad_option{fmt::format("--{}={}: {}", name, in_quotes(text), failure.what())};
-                    }
-                });
+        if (applies && has(site_defaults, name)) add_default(name, value, read);
+        declare(
+            name, value_name, help, applies ? "Flags of " + commands : "", [=, this, &value](const std::string& text) {
+                given_.push_back(name);
+                if (!applies)
+                    throw bad_option{fmt::format("--{} is a flag of {}. Put that command before it.", name, commands)};
+                try {
+                    value = read(text);
+                } catch (const bad_option& failure) {
+                    throw bad_option{fmt::format("--{}={}: {}", name, in_quotes(text), failure.what())};
+                }
+            });
+    }
+
+    template <class Value, class Read>
+    void add_default(const std::string& name, Value& value, Read read) {
+        const std::string key = with_replaced(name, '-', '_');
+        const std::string variable = detail::variable_name({key, {}, {}, {}, nullptr, nullptr});
+        const std::string text{detail::unquoted(variables_.find(variable).value_or(""))};
+        defaults.emplace_back([=, this, &value] {
+            if (text.empty() || std::find(given_.begin(), given_.end(), name) != given_.end()) return;
+            if (call_.action == plan_verb && call_.topology_file.empty()) return; // it has no node to divide
+            try {
+                value = read(text);
+            } catch (const bad_option& failure) {
+                throw bad_option{fmt::format("{}={}: {}", variable, in_quotes(text), failure.what())};
+            }
+        });
     }
 
     void add(const detail::option_entry& entry) {
         const std::string name = with_replaced(entry.name, '_', '-');
-        const bool shown = call_.action != plan_verb || detail::shapes_plan(entry);
+        const bool is_useless = call_.action == top_verb ? entry.name != "meeting_directory"
+                                                         : call_.action == exec_verb && has(library_only, entry.name);
+        const bool shown = !is_useless && (call_.action != plan_verb || detail::shapes_plan(entry));
         declare(name, entry.value_name, entry.help,
                 shown ? "Options, which override variables such as AFFINITY_HEADROOM" : "",
-                [this, name, &entry](const std::string& text) {
+                [this, name, is_useless, &entry](const std::string& text) {
+                    if (is_useless && call_.action == top_verb)
+                        throw bad_option{fmt::format("--{} means nothing to top. Leave it out.", name)};
+                    if (is_useless)
+                        throw bad_option{fmt::format("--{} can do nothing for an unmodified program. For one that uses "
+                                                     "the library, set {}.",
+                                                     name, detail::variable_name(entry))};
                     options trial;
                     detail::set_option(trial, entry, text, "--" + name);
                     call_.settings.push_back({&entry, text});
@@ -165,6 +206,8 @@ private:
     }
 
     invocation& call_;
+    const detail::environment& variables_;
+    std::vector<std::string> given_;
     unsigned verbs_ = 0; ///< that take the flags being declared
 };
 
@@ -185,8 +228,9 @@ void read_operands(invocation& call, const command_line& flags) {
 }
 
 void validate(const invocation& call) {
-    const std::size_t most_operands = call.action == plan_verb ? 1 : call.action == show_verb ? 0 : SIZE_MAX;
-    if (call.action == no_verb) throw bad_option{"name a command: show, plan or exec. `affinity --help` has examples."};
+    const std::size_t most_operands = call.action == plan_verb ? 1 : call.action == exec_verb ? SIZE_MAX : 0;
+    if (call.action == no_verb)
+        throw bad_option{"name a command: show, plan, exec or top. `affinity --help` has examples."};
     if (call.operands.size() > most_operands)
         throw bad_option{fmt::format("unexpected argument {}. {}", detail::in_quotes(call.operands[most_operands]),
                                      call.action == plan_verb
@@ -208,7 +252,7 @@ void validate(const invocation& call) {
 
 } // namespace
 
-invocation parse_arguments(std::span<const std::string_view> words) {
+invocation parse_arguments(std::span<const std::string_view> words, const detail::environment& variables) {
     invocation call;
     std::vector<std::string> rest{words.rbegin(), words.rend()}; // as CLI11 takes them
     if (!rest.empty() && !rest.back().starts_with('-')) {
@@ -221,7 +265,7 @@ invocation parse_arguments(std::span<const std::string_view> words) {
                                          fmt::join(verbs, ", "))};
         call.action == no_verb ? static_cast<void>(rest.back() = "--help") : rest.pop_back();
     }
-    command_line flags{call};
+    command_line flags{call, variables};
     try {
         flags.parser.parse(rest);
     } catch (const CLI::CallForHelp&) {
@@ -229,8 +273,11 @@ invocation parse_arguments(std::span<const std::string_view> words) {
     } catch (const CLI::ParseError& failure) {
         throw bad_option{detail::printable(failure.what()) + ". `affinity --help` lists the flags."};
     }
+    if (flags.parser.count("--man") > 0) return {.help = man_page(flags.parser)};
     read_operands(call, flags);
-    if (!call.version) validate(call);
+    if (call.version) return call;
+    for (const auto& set_default : flags.defaults) set_default();
+    validate(call);
     return call;
 }
 

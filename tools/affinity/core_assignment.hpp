@@ -21,7 +21,7 @@ struct rank_cores {
     int cores = 0;
     bool kept = false;   ///< the launcher had given the rank these CPUs alone
     bool shared = false; ///< another rank has one of the cores too
-    bool far = false;    ///< one of the cores is on another NUMA node than the GPUs, whose place is known
+    bool far = false;    ///< all of the cores are on another NUMA node than the GPUs, whose place is known
 };
 
 /// Divides a node's cores among its ranks, each within its own CPUs.
@@ -31,8 +31,10 @@ struct rank_cores {
 /// left nearest their GPUs. Each step tries the nearest cores for all ranks before it tries farther ones for any.
 class core_assignment {
 public:
-    core_assignment(const topology& node, std::span<const core_request> requests)
-        : node_{node}, requests_{requests}, assignments_(requests.size()), users_(node.cores.size()) {
+    /// The cores of `claimed` CPUs, which are ascending, go only to a rank that has no others.
+    core_assignment(const topology& node, std::span<const core_request> requests, std::span<const int> claimed = {})
+        : node_{node}, requests_{requests}, claimed_{claimed}, assignments_(requests.size()),
+          users_(node.cores.size()) {
         form_groups();
         order_preferences();
         take_first_cores();
@@ -90,11 +92,13 @@ private:
             int contenders = 0;
             for (const int cpu : request.cpus)
                 contenders = std::max(contenders, ranks_on[static_cast<std::size_t>(cpu)]);
-            const core_list usable = cores_within(request.cpus);
+            core_list usable = cores_within(request.cpus);
             if (contenders == 1 && (requests_.size() > 1 || request.cpus != node_.allowed_cpus)) {
                 assignments_[rank] = {.cpus = request.cpus, .cores = static_cast<int>(usable.size()), .kept = true};
                 continue;
             }
+            const auto is_claimed = [&](std::size_t core) { return intersect(node_.cores[core].cpus, claimed_); };
+            if (!std::all_of(usable.begin(), usable.end(), is_claimed)) std::erase_if(usable, is_claimed);
             const std::vector<distance> distance_of = distances_from(request.gpus);
             const auto [entry, is_new] =
                 positions.try_emplace({request.cpus, distance_of, request.threads}, groups_.size());
@@ -211,13 +215,14 @@ private:
             const bool gpus_are_located = std::any_of(request.gpus.begin(), request.gpus.end(),
                                                       [](const locality& gpu) { return !gpu.cpus.empty(); });
             rank_cores& given = assignments_[next.ranks[index]];
+            given.far = gpus_are_located && claimed_.empty(); // another launch may have the near ones
             for (const std::size_t core : next.of_rank[index]) {
                 const std::vector<int>& threads = node_.cores[core].cpus;
                 std::set_intersection(threads.begin(), threads.end(), request.cpus.begin(), request.cpus.end(),
                                       std::back_inserter(given.cpus));
                 ++given.cores;
                 given.shared |= users_[core] > 1;
-                given.far |= gpus_are_located && next.distance_of[core] > distance::numa_node;
+                given.far &= next.distance_of[core] > distance::numa_node;
             }
             std::sort(given.cpus.begin(), given.cpus.end());
         }
@@ -225,6 +230,7 @@ private:
 
     const topology& node_;
     std::span<const core_request> requests_;
+    std::span<const int> claimed_;
     std::vector<rank_cores> assignments_;
     std::vector<int> users_; ///< by core: the groups that took it, and after `divide` the ranks
     std::vector<group> groups_;

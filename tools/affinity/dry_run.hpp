@@ -34,11 +34,21 @@ inline void apply_settings(snapshot& job, std::span<const option_value> settings
     apply_settings(job, settings);
     detail::job_plan plan =
         plan_unmeasured(std::move(job), call.operands.empty() ? contexts::assumed : contexts::checked);
+    const auto has_size = [](const device_info& gpu) { return gpu.total_bytes > 0; };
+    if (call.operands.empty() && !call.shape.memory &&
+        (!node || !std::all_of(node->gpus.begin(), node->gpus.end(), has_size))) {
+        plan.findings.push_back({.code = "memory_guessed",
+                                 .message = "nothing gives the GPUs' memory, so 80 GiB is a guess, as is each budget.",
+                                 .fix = "Give the real size, as in --memory 40GiB."});
+        detail::order_findings(plan.findings);
+    }
     if (!node || (!call.bind && !call.nic)) return plan;
+    const bool with_spares = std::none_of(settings.begin(), settings.end(),
+                                          [](const option_value& each) { return each.entry->name == "devices"; });
     host_request latest; // identical nodes are planned once
     std::vector<host_entry> entries;
     return with_host_plans(std::move(plan), [&](const detail::node_plan& next) {
-        if (host_request request = host_request_for(next, *node, call.bind, call.nic); request != latest) {
+        if (host_request request = host_request_for(next, *node, call.bind, call.nic, with_spares); request != latest) {
             entries = entries_of(plan_host(*node, request), *node);
             latest = std::move(request);
         }

@@ -34,7 +34,7 @@ namespace affinity::command {
     std::vector<exported> exports;
     // A rank that wants no device has listed none, so its peers stay as the old masks show them.
     if (!shows_peers(call) || !rank.assignments.empty())
-        exports = masks_showing(order.shown, record.devices.size(), rules, variables);
+        exports = masks_showing(order.shown, record.devices, rules, variables);
     exports.push_back({"AFFINITY_LOCAL_RANK", std::to_string(local_rank)});
     exports.push_back({"AFFINITY_SHARING_COUNT", std::to_string(sharers)});
     exports.push_back({"AFFINITY_BUDGET_BYTES", std::to_string(least_budget(rank))});
@@ -49,7 +49,7 @@ namespace affinity::command {
     if (call.virtual_local_rank) exports.push_back({"LOCAL_RANK", std::to_string(order.own.front())});
     // Without this, jax.distributed.initialize() takes the device that has the launcher's local rank.
     if (!user_has_set(variables, "JAX_LOCAL_DEVICE_IDS"))
-        exports.push_back({"JAX_LOCAL_DEVICE_IDS", detail::joined(order.own)});
+        exports.push_back({"JAX_LOCAL_DEVICE_IDS", detail::joined(order.taken)});
     return exports;
 }
 
@@ -86,6 +86,12 @@ namespace affinity::command {
     const bool chosen_for_libfabric =
         user_has_set_any({"FI_CXI_DEVICE_NAME", "FI_VERBS_IFACE", "MPIR_CVAR_CH4_OFI_PREF_NIC", "MPICH_OFI_NIC_POLICY",
                           "MPICH_OFI_NIC_MAPPING", "MPICH_OFI_NUM_NICS"});
+    // libfabric's verbs provider takes every device whose name begins with the one given.
+    const auto is_unambiguous = [&](const nic& next) {
+        return std::none_of(host.all_devices.begin(), host.all_devices.end(), [&](const std::string& other) {
+            return other != next.device && other.starts_with(next.device);
+        });
+    };
     std::vector<exported> exports;
     if (own.front().kind == fabric::slingshot) {
         if (chosen_for_libfabric) return {};
@@ -98,9 +104,10 @@ namespace affinity::command {
     } else {
         // NCCL chooses by topology itself, among NICs that must be the same for the node's ranks.
         exports = {{"UCX_NET_DEVICES", device_list(own, true)},
-                   {"FI_VERBS_DEVICE_NAME", own.front().device},
                    {"MV2_IBA_HCA", own.front().device},
                    {"NCCL_IB_HCA", '=' + device_list(host.fabric, true)}};
+        if (const auto named = std::find_if(own.begin(), own.end(), is_unambiguous); named != own.end())
+            exports.push_back({"FI_VERBS_DEVICE_NAME", named->device});
     }
     std::erase_if(exports, [&](const exported& next) {
         return user_has_set(variables, next.name) || (chosen_for_libfabric && next.name.starts_with("FI_"));

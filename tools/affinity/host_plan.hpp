@@ -2,6 +2,7 @@
 
 #include "core_assignment.hpp"
 #include "nic_assignment.hpp"
+#include "spare_gpus.hpp"
 
 #include <affinity/core/placement/plan.hpp>
 
@@ -11,7 +12,9 @@ namespace affinity::command {
 struct host_request {
     bool bind = false;
     bool nic = false;
-    std::vector<core_request> ranks{}; ///< by local rank
+    std::vector<core_request> ranks{};           ///< by local rank
+    std::vector<std::vector<locality>> spares{}; ///< by local rank: its spare GPUs that nobody has claimed
+    std::vector<int> claimed_cpus{};             ///< that other launches are bound to
 
     friend bool operator==(const host_request&, const host_request&) = default;
 };
@@ -21,6 +24,10 @@ struct host_plan {
     std::vector<rank_cores> cores{};
     std::vector<std::vector<std::size_t>> nics{}; ///< positions in `fabric`
     std::vector<nic> fabric{};
+    std::vector<std::string> all_devices{};  ///< the names of the node's NICs, the fabric's or not
+    std::vector<std::string> claimed_cpus{}; ///< a rank's CPUs, without those that it has only for its spares
+    int idle_cores = 0;
+    int cores_for_each = 0; ///< that would leave the fewest idle
 };
 
 /// What a report shows of one rank's part in a `host_plan`.
@@ -33,6 +40,7 @@ struct host_entry {
     bool shared = false;
     bool far = false;
     bool lacks_fabric = false;
+    int idle_cores = 0, cores_for_each = 0;
 };
 
 template <class Entry, class Visit>
@@ -46,6 +54,8 @@ void for_each_field(Entry& entry, Visit&& visit) {
     visit("shared", entry.shared);
     visit("far", entry.far);
     visit("lacks_fabric", entry.lacks_fabric);
+    visit("idle_cores", entry.idle_cores);
+    visit("cores_for_each", entry.cores_for_each);
 }
 
 /// `Record` is a `rank_record` or a `host_entry`.
@@ -81,14 +91,23 @@ inline void locate_rank(rank_record& record, const topology& node) {
 
 /// The records of `plan` have been through `locate_rank`.
 [[nodiscard]] inline host_request host_request_for(const detail::node_plan& plan, const topology& node, bool bind,
-                                                   bool nic) {
+                                                   bool nic, bool with_spares) {
     host_request request{.bind = bind, .nic = nic};
+    for (const gpu_claim& claim : plan.claims())
+        if (!claim.later && !plan.is_own_account(claim.terms.account))
+            for (const int cpu : detail::parse_cpu_list(claim.cpus)) request.claimed_cpus.push_back(cpu);
+    std::sort(request.claimed_cpus.begin(), request.claimed_cpus.end());
+    const spare_list spares = with_spares ? deal_spares(plan) : spare_list(plan.ranks.size());
     for (std::size_t rank = 0; rank < plan.ranks.size(); ++rank) {
         core_request& next = request.ranks.emplace_back();
         next.cpus = detail::parse_cpu_list(plan.records[rank].cpus);
         next.threads = plan.records[rank].wishes.threads;
         for (const detail::assignment& given : plan.ranks[rank].assignments)
             next.gpus.push_back(locality_of(node, plan.entry(rank, given)));
+        std::vector<locality>& places = request.spares.emplace_back();
+        for (const std::size_t entry : spares[rank])
+            if (plan.hardware.devices[plan.hardware.of_entry[rank][entry]].claimed_by == 0)
+                places.push_back(locality_of(node, plan.records[rank].devices[entry]));
         if (std::none_of(node.cores.begin(), node.cores.end(),
                          [&](const cpu_core& core) { return intersect(core.cpus, next.cpus); }))
             throw bad_option{"the node's ranks have different topologies. Give them all the same flags."};
@@ -96,18 +115,60 @@ inline void locate_rank(rank_record& record, const topology& node) {
     return request;
 }
 
+/// Each spare GPU counts as a rank of its own, so that a later launch on it finds cores that nobody has claimed. Until
+/// then they are its owner's.
+inline void plan_cores(const topology& node, const host_request& request, host_plan& host) {
+    const std::size_t ranks = request.ranks.size();
+    host.cores = core_assignment{node, request.ranks, request.claimed_cpus}.assignments();
+    std::vector<core_request> requests = request.ranks;
+    std::vector<std::size_t> owners;
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+        for (const locality& spare : host.cores[rank].kept ? std::vector<locality>{} : request.spares[rank]) {
+            requests.push_back({request.ranks[rank].cpus, {spare}});
+            owners.push_back(rank);
+        }
+    const std::vector<rank_cores> wider =
+        owners.empty() ? host.cores : core_assignment{node, requests, request.claimed_cpus}.assignments();
+    // Where cores are short, a rank's own come first.
+    bool leaves_room = true;
+    for (std::size_t rank = 0; rank < ranks; ++rank)
+        leaves_room &= wider[rank].shared == host.cores[rank].shared && wider[rank].far == host.cores[rank].far &&
+                       wider[rank].cores >= std::min(request.ranks[rank].threads, host.cores[rank].cores);
+    if (leaves_room) std::copy_n(wider.begin(), ranks, host.cores.begin());
+    for (const rank_cores& own : host.cores) host.claimed_cpus.push_back(detail::cpu_list_text(own.cpus));
+    for (std::size_t spare = 0; leaves_room && spare < owners.size(); ++spare) {
+        if (wider[ranks + spare].shared) continue;
+        rank_cores& own = host.cores[owners[spare]];
+        own.cpus.insert(own.cpus.end(), wider[ranks + spare].cpus.begin(), wider[ranks + spare].cpus.end());
+        std::sort(own.cpus.begin(), own.cpus.end());
+        own.cores += wider[ranks + spare].cores;
+    }
+    int usable = 0;
+    for (const cpu_core& core : node.cores) {
+        const auto has_core = [&](const auto& each) { return intersect(core.cpus, each.cpus); };
+        if (intersect(core.cpus, request.claimed_cpus) ||
+            std::none_of(request.ranks.begin(), request.ranks.end(), has_core))
+            continue;
+        ++usable;
+        if (std::none_of(host.cores.begin(), host.cores.end(), has_core)) ++host.idle_cores;
+    }
+    host.cores_for_each = usable / static_cast<int>(ranks);
+}
+
 [[nodiscard]] inline host_plan plan_host(const topology& node, const host_request& request) {
     host_plan host;
-    if (request.bind) host.cores = core_assignment{node, request.ranks}.assignments();
+    if (request.bind) plan_cores(node, request, host);
     if (!request.nic) return host;
     std::vector<std::vector<locality>> places;
     for (std::size_t rank = 0; rank < request.ranks.size(); ++rank) {
         std::vector<locality>& own = places.emplace_back(request.ranks[rank].gpus);
+        own.insert(own.end(), request.spares[rank].begin(), request.spares[rank].end());
         std::erase_if(own, [](const locality& gpu) { return gpu.cpus.empty() && gpu.bridges.empty(); });
         if (own.empty())
             own.push_back(locality_of(node, request.bind ? host.cores[rank].cpus : request.ranks[rank].cpus));
     }
-    host.fabric = fabric_nics(node.nics);
+    host.fabric = fabric_nics(node);
+    for (const nic& each : node.nics) host.all_devices.push_back(each.device);
     host.nics = assign_nics(host.fabric, places);
     return host;
 }
@@ -117,7 +178,11 @@ inline void locate_rank(rank_record& record, const topology& node) {
     std::vector<host_entry> entries(std::max(host.cores.size(), host.nics.size()));
     for (std::size_t rank = 0; rank < host.cores.size(); ++rank) {
         const rank_cores& given = host.cores[rank];
-        entries[rank] = {.kept = given.kept, .shared = given.shared, .far = given.far};
+        entries[rank] = {.kept = given.kept,
+                         .shared = given.shared,
+                         .far = given.far,
+                         .idle_cores = host.idle_cores,
+                         .cores_for_each = host.cores_for_each};
         set_cpus(entries[rank], node, given.cpus);
     }
     for (std::size_t rank = 0; rank < host.nics.size(); ++rank) {
@@ -136,8 +201,13 @@ inline void diagnose_host(detail::node_plan& plan, int rank, const host_entry& e
                   "Start fewer ranks on the node, or give the job more cores (Slurm: --cpus-per-task or --exclusive).");
     if (entry.far)
         plan.note(rank, "far_device", severity::warning,
-                  "the job has too few cores near the rank's GPU, so it gets cores of another NUMA node.",
+                  "the job has too few cores near the rank's GPU, so all of its cores are on another NUMA node.",
                   "Start fewer ranks or threads on the node, or give the job the cores near its GPUs.");
+    if (entry.idle_cores > 0)
+        plan.note(rank, "idle_cores", severity::note,
+                  fmt::format("--bind leaves {} idle, far from the GPUs in use.",
+                              detail::counted(static_cast<std::size_t>(entry.idle_cores), "core")),
+                  fmt::format("To use them, pass --threads {}, or leave out --bind.", entry.cores_for_each));
     if (entry.kept)
         plan.note(rank, "binding_kept", severity::note,
                   "the launcher has bound the rank to CPUs of its own, and --bind keeps them.",

@@ -16,7 +16,7 @@
 namespace affinity::command {
 namespace {
 
-constexpr std::size_t largest_topology_file = 64 * detail::mib;
+constexpr std::size_t largest_topology_file = 16 * detail::mib;
 
 // PCI vendors and classes.
 constexpr unsigned nvidia = 0x10de, amd = 0x1002, amazon = 0x1d0f, cray = 0x17db, hpe = 0x1590, mellanox = 0x15b3;
@@ -85,14 +85,29 @@ std::string utf8_text(std::string_view bytes) {
     return output.text;
 }
 
+/// Each major release of hwloc has a format of its own, and reads the earlier ones.
+void refuse_later_format(std::string_view xml) {
+    constexpr std::string_view start = "<topology version=\"";
+    const std::size_t at = xml.find(start);
+    if (at == std::string_view::npos) return;
+    const std::string_view version = detail::split(xml.substr(at + start.size(), 16), '"').front();
+    const auto known = static_cast<int>(hwloc_get_api_version() >> 16U);
+    if (detail::parse_number<int>(detail::split(version, '.').front()) > known)
+        throw bad_option{
+            fmt::format("it has version {} of hwloc's format, and this hwloc reads up to version {}. Save it "
+                        "with `lstopo --of xml --export-xml-flags v{}`.",
+                        detail::printable(version), known, known)};
+}
+
 hwloc_handle read_xml(const std::string& path) {
     const std::string wanted = "the output of `lstopo --of xml`";
     const std::optional<std::string> bytes = read_input(path, largest_topology_file, wanted);
-    if (!bytes) throw bad_option{"it is larger than the limit of 64 MiB for a topology. Name " + wanted + '.'};
+    if (!bytes) throw bad_option{"it is larger than the limit of 16 MiB for a topology. Name " + wanted + '.'};
     std::string xml = std::string{detail::trimmed(utf8_text(*bytes))} + '\n';
     std::replace(xml.begin(), xml.end(), '\r', '\n'); // hwloc's own parser knows only Unix's line ends
     xml.erase(std::unique(xml.begin(), xml.end(), [](char left, char right) { return left == '\n' && right == '\n'; }),
               xml.end());
+    refuse_later_format(xml);
     hwloc_handle handle = new_handle();
     if (crashes_hwloc(xml) || !load_xml(handle, xml))
         throw bad_option{"hwloc cannot read it as a topology. Name " + wanted +
@@ -154,9 +169,9 @@ void read_cores(hwloc_topology_t handle, topology& node) {
             node.allowed_numa.push_back(static_cast<int>(numa->os_index));
 }
 
-std::string address_of(hwloc_obj_t device) {
+std::string address_of(hwloc_obj_t device, std::size_t partition = 0) {
     const auto& pci = device->attr->pcidev;
-    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func);
+    return fmt::format("{:04x}:{:02x}:{:02x}.{:x}", pci.domain, pci.bus, pci.dev, pci.func + partition);
 }
 
 locality locate(hwloc_topology_t handle, hwloc_obj_t device, const topology& node) {
@@ -175,29 +190,40 @@ std::vector<hwloc_obj_t> os_devices_of(hwloc_obj_t device) {
     return found;
 }
 
-/// `ordinal` is the number that the first of the vendors' libraries gives it, and -1 where lstopo asked none.
-std::optional<device_info> as_gpu(hwloc_obj_t device) {
+/// The GPU of a PCI device, or each of its partitions. `ordinal` is the number that the first of the vendors' libraries
+/// gives it, and -1 where lstopo asked none.
+std::vector<device_info> gpus_of(hwloc_obj_t device) {
     const auto& pci = device->attr->pcidev;
     if ((pci.vendor_id != nvidia && pci.vendor_id != amd) ||
         (pci.class_id >> 8U != display_base_class && pci.class_id != accelerator_class))
-        return std::nullopt;
-    device_info gpu{.ordinal = -1, .pci = address_of(device), .name = std::string{info(device, "PCIDevice")}};
+        return {};
+    std::vector<device_info> gpus{
+        {.ordinal = -1, .pci = address_of(device), .name = std::string{info(device, "PCIDevice")}}};
     for (const auto& [prefix, size_key] :
          {std::pair{"opencl", "OpenCLGlobalMemorySize"}, // later ones override
           std::pair{"nvml", ""}, std::pair{"rsmi", "RSMIVRAMSize"}, std::pair{"cuda", "CUDAGlobalMemorySize"}}) {
+        std::size_t partition = 0;
         for (hwloc_obj_t named : os_devices_of(device)) {
             if (!std::string_view{named->name}.starts_with(prefix)) continue;
+            if (partition == gpus.size()) { // as HIP names it
+                gpus.push_back(gpus.front());
+                gpus.back().pci = address_of(device, partition);
+            }
+            device_info& gpu = gpus[pci.vendor_id == amd ? partition++ : 0];
             gpu.ordinal = trailing_number(named->name).value_or(0);
             if (const std::string_view model = info(named, "GPUModel"); !model.empty()) gpu.name = model;
             if (const auto kib = detail::parse_number<std::uint32_t>(info(named, size_key)))
                 gpu.total_bytes = *kib * detail::kib;
         }
     }
-    return gpu;
+    return gpus;
 }
 
-/// libfabric's name for a Slingshot NIC. A file has only the network interface, which usually has the same number.
+/// libfabric's name for a Slingshot NIC. Before hwloc 2.14 a file has only the network interface, which usually has the
+/// same number.
 std::string cxi_name(hwloc_obj_t device, std::string_view interface, bool is_this_machine) {
+    for (hwloc_obj_t named : os_devices_of(device))
+        if (std::string_view{named->name}.starts_with("cxi")) return named->name;
     if (is_this_machine)
         for (const std::string& name : detail::folder_entries("/sys/bus/pci/devices/" + address_of(device) + "/cxi"))
             if (name.starts_with("cxi")) return name;
@@ -220,7 +246,10 @@ void add_nics(hwloc_obj_t device, bool is_this_machine, topology& node) {
     const bool is_slingshot = pci.vendor_id == cray || (pci.vendor_id == hpe && pci.device_id == cassini_2);
     const bool is_50_gigabit =
         pci.vendor_id == mellanox && (pci.device_id == connectx_4_lx || pci.device_id == connectx_6_lx);
-    for (hwloc_obj_t named : os_devices_of(device)) {
+    std::vector<hwloc_obj_t> names = os_devices_of(device);
+    std::stable_partition(names.begin(), names.end(),
+                          [](hwloc_obj_t each) { return !std::string_view{each->name}.starts_with("cxi"); });
+    for (hwloc_obj_t named : names) {
         nic found{.name = named->name, .device = named->name, .link_speed = is_50_gigabit ? 6.25 : pci.linkspeed};
         if (is_slingshot && named->attr->osdev.type == HWLOC_OBJ_OSDEV_NETWORK) {
             found.device = cxi_name(device, found.name, is_this_machine);
@@ -235,6 +264,7 @@ void add_nics(hwloc_obj_t device, bool is_this_machine, topology& node) {
         if (found.ports.empty()) continue;
         found.place = node.pci_devices.at(address_of(device));
         node.nics.push_back(std::move(found));
+        return; // one NIC, whatever its names
     }
 }
 
@@ -243,7 +273,7 @@ topology describe(const hwloc_handle& handle, bool is_this_machine) {
     read_cores(handle.get(), node);
     for (hwloc_obj_t device : objects_of(handle.get(), HWLOC_OBJ_PCI_DEVICE)) {
         node.pci_devices[address_of(device)] = locate(handle.get(), device, node);
-        if (std::optional<device_info> gpu = as_gpu(device)) node.gpus.push_back(std::move(*gpu));
+        for (device_info& gpu : gpus_of(device)) node.gpus.push_back(std::move(gpu));
         add_nics(device, is_this_machine, node);
     }
     // Beside GPUs that a vendor's library lists, one that none lists is only a display.

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <affinity/core/text/option_table.hpp>
+#include <affinity/core/system/environment.hpp>
 
 namespace affinity::command {
 
 /// Bits, so that a flag can name the commands that take it.
-enum verb : unsigned { no_verb = 0, show_verb = 1, plan_verb = 2, exec_verb = 4 };
+enum verb : unsigned { no_verb = 0, show_verb = 1, plan_verb = 2, exec_verb = 4, top_verb = 8 };
 
 /// The ordinal that a program takes, modulo the number of devices that it sees.
 enum class program_picks { zero, local_rank, rank };
@@ -44,6 +44,7 @@ struct invocation {
     bool nic = false;
     bool enforce = false;
     std::optional<program_picks> picks{};
+    std::string log{};
     std::string topology_file{};
     std::string svg{};
     std::string save{};
@@ -53,8 +54,8 @@ struct invocation {
     std::vector<std::string> operands{}; ///< the snapshot of `plan`, or the program of `exec` and its arguments
 };
 
-/// `words` are without the command's own name. All that follows `--`, or the program of `exec`, is taken as it is.
-/// Every mistake is a `bad_option`.
-[[nodiscard]] invocation parse_arguments(std::span<const std::string_view> words);
+/// `variables` give the defaults of some flags. `words` are without the command's own name. All that follows `--`, or
+/// the program of `exec`, is taken as it is. Every mistake is a `bad_option`.
+[[nodiscard]] invocation parse_arguments(std::span<const std::string_view> words, const detail::environment& variables);
 
 } // namespace affinity::command

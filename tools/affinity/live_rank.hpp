@@ -5,10 +5,11 @@
 
 #include <affinity/all.hpp>
 #include <affinity/core/runtime/startup.hpp>
+#include <enforce/preload.hpp>
 
 #include <cstdlib>
 
-// What `show` and `exec` have in common.
+// What the commands that run on a node have in common.
 namespace affinity::command {
 
 /// Flags reach the library, and the program of `exec`, as its variables.
@@ -16,6 +17,11 @@ inline void export_settings(const invocation& call) {
     for (const option_value& setting : call.settings) // an empty variable would count as unset, not as the default
         ::setenv(detail::variable_name(*setting.entry).c_str(),
                  detail::trimmed(setting.text).empty() ? "''" : setting.text.c_str(), 1);
+}
+
+/// One of the libraries that are installed with the command. Throws if it is missing.
+[[nodiscard]] inline std::filesystem::path own_library(std::string_view name) {
+    return enforce::find_library(name, std::filesystem::read_symlink("/proc/self/exe"), AFFINITY_ENFORCE_DIRECTORY);
 }
 
 /// The node's topology, if a flag needs it. hwloc itself would pass over a broken `HWLOC_XMLFILE`.
@@ -34,16 +40,21 @@ inline void complete_record(rank_record& record, const std::optional<topology>& 
     locate_rank(record, *node);
 }
 
+/// `--devices` says how many GPUs a rank has, with none to spare.
+[[nodiscard]] inline bool keeps_spares() {
+    return detail::unquoted(detail::environment::of_process().find("AFFINITY_DEVICES").value_or("")).empty();
+}
+
 /// The cores and NICs that `call` asks for; none where the GPUs have no valid plan.
 [[nodiscard]] inline host_plan plan_host_of(const detail::node_plan& plan, const topology& node,
                                             const invocation& call) {
     if (plan.first_error() != nullptr) return {};
-    return plan_host(node, host_request_for(plan, node, call.bind, call.nic));
+    return plan_host(node, host_request_for(plan, node, call.bind, call.nic, keeps_spares()));
 }
 
 /// Collective. This rank's process on the machine of a snapshot.
-[[nodiscard]] inline simulated simulated_rank(detail::channel& link, const std::string& path,
-                                              const simulation& behaviour) {
+[[nodiscard]] inline simulated simulated_rank(detail::channel& link, const std::string& path, simulation behaviour) {
+    behaviour.claims_in_meeting_directory = true;
     std::optional<simulated> process;
     detail::agreement{link}.run([&] {
         snapshot job = load_snapshot(path);

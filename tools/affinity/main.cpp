@@ -50,6 +50,7 @@ exit_status run(const invocation& call) {
     }
     protect_input(call.simulate, call);
     protect_input(call.topology_file, call);
+    if (call.action == top_verb) return top(call);
     return call.action == plan_verb ? plan_command(call) : call.action == show_verb ? show(call) : exec(call);
 }
 
@@ -60,7 +61,8 @@ int main(int count, char** arguments) {
     using namespace affinity::command;
     invocation call;
     try {
-        call = parse_arguments(std::vector<std::string_view>(arguments + std::min(count, 1), arguments + count));
+        call = parse_arguments(std::vector<std::string_view>(arguments + std::min(count, 1), arguments + count),
+                               affinity::detail::environment::of_process());
         return run(call);
     } catch (const std::exception& failure) {
         present_failure(failure, call);

@@ -4,19 +4,34 @@
 
 namespace affinity::command {
 
-/// The NICs of the node's one fabric. Ethernet is a fabric only where there is no other, and only from 100 Gb/s and
-/// half of the fastest link; the rest of it is taken for management and storage.
-[[nodiscard]] inline std::vector<nic> fabric_nics(std::vector<nic> nics) {
-    constexpr double slowest_fabric = 12.5; // GB/s
+[[nodiscard]] inline std::ptrdiff_t bridges_in_common(const locality& one, const locality& other) {
+    return std::mismatch(one.bridges.begin(), one.bridges.end(), other.bridges.begin(), other.bridges.end()).first -
+           one.bridges.begin();
+}
+
+/// The NICs of the node's one fabric. Those that share a PCI switch with a GPU, or else all, say which that is and how
+/// fast. A port of at most half that speed is for storage, and one that is slow for its kind is for management.
+[[nodiscard]] inline std::vector<nic> fabric_nics(const topology& node) {
+    constexpr double slowest_ethernet = 12.5, slowest_other = 3.95; // GB/s: 100 Gb/s, and eight lanes of PCIe 2
+    std::vector<nic> nics = node.nics;
+    std::erase_if(nics, [&](const nic& next) {
+        return next.link_speed > 0 &&
+               next.link_speed < (next.kind == fabric::ethernet ? slowest_ethernet : slowest_other);
+    });
+    std::vector<nic> beside_gpus = nics;
+    std::erase_if(beside_gpus, [&](const nic& next) {
+        return std::none_of(node.gpus.begin(), node.gpus.end(), [&](const device_info& gpu) {
+            return bridges_in_common(next.place, locality_of(node, gpu)) > 1; // the first is the host's
+        });
+    });
+    if (beside_gpus.empty()) beside_gpus = nics;
     fabric best = fabric::ethernet;
     double fastest = 0;
-    for (const nic& next : nics) {
-        best = std::min(best, next.kind);
-        fastest = std::max(fastest, next.link_speed);
-    }
+    for (const nic& next : beside_gpus) best = std::min(best, next.kind);
+    for (const nic& next : beside_gpus)
+        if (next.kind == best) fastest = std::max(fastest, next.link_speed);
     std::erase_if(nics, [&](const nic& next) {
-        const bool slow = next.link_speed > 0 && next.link_speed < std::max(slowest_fabric, fastest / 2);
-        return next.kind != best || (best == fabric::ethernet && slow);
+        return next.kind != best || (next.link_speed > 0 && next.link_speed < 0.55 * fastest);
     });
     return nics;
 }
@@ -24,12 +39,9 @@ namespace affinity::command {
 /// The positions of the NICs that share the most PCI bridges with `place`, and of those the nearest by CPUs.
 [[nodiscard]] inline std::vector<std::size_t> nearest_nics(std::span<const nic> nics, const locality& place) {
     std::map<std::pair<std::ptrdiff_t, detail::gpu_distance>, std::vector<std::size_t>> by_distance;
-    for (std::size_t index = 0; index < nics.size(); ++index) {
-        const std::vector<std::uint64_t>& above = nics[index].place.bridges;
-        const std::ptrdiff_t in_common =
-            std::mismatch(above.begin(), above.end(), place.bridges.begin(), place.bridges.end()).first - above.begin();
-        by_distance[{-in_common, distance_between(nics[index].place, place)}].push_back(index);
-    }
+    for (std::size_t index = 0; index < nics.size(); ++index)
+        by_distance[{-bridges_in_common(nics[index].place, place), distance_between(nics[index].place, place)}]
+            .push_back(index);
     return by_distance.empty() ? std::vector<std::size_t>{} : by_distance.begin()->second;
 }
 

@@ -24,6 +24,9 @@ public:
 
     void restore_cpus() const { ::sched_setaffinity(0, sizeof cpus_, cpus_.data()); }
 
+    /// The program inherits this descriptor too.
+    void keep(int file) { descriptors_.push_back(file); }
+
     /// Restores all but the CPUs, and executes `words`, searching PATH. Gives `errno` if it cannot.
     [[nodiscard]] int replace_process(std::vector<std::string> words, std::span<const exported> exports) {
         for (const exported& next : exports) {

@@ -19,8 +19,9 @@ inline void append_rank_json(std::string& json, const detail::node_plan& node, s
     for (const detail::assignment& given : rank.assignments) {
         const std::optional<int> numa = node.entry(local_rank, given).numa;
         json += fmt::format(R"({}{{"ordinal": {}, "sharers": {}, "budget_bytes": {}{}}})",
-                            &given == rank.assignments.data() ? "" : ", ", given.ordinal, given.sharers,
-                            given.budget_bytes, numa ? fmt::format(R"(, "numa": {})", *numa) : "");
+                            &given == rank.assignments.data() ? "" : ", ", given.ordinal,
+                            given.sharers + given.other_sharers, given.budget_bytes,
+                            numa ? fmt::format(R"(, "numa": {})", *numa) : "");
     }
     json += rank.assignments.size() > 1 ? R"(], "thread_ordinals": [)" + detail::joined(by_thread) + "]}" : "]}";
 }

@@ -36,6 +36,7 @@ private:
 
     static constexpr double width = 960, margin = 20, line_height = 18, row_height = 40, heading_height = 34;
     static constexpr double ranks_x = 32, ranks_width = 176, device_x = 240, bar_x = 490, bar_width = 438;
+    static constexpr double device_width = bar_x - device_x - 8;
     static constexpr std::size_t most_rows = 64;
     static constexpr std::string_view faint = "#616e7c", outline = "#cbd2d9", headroom = "#dce6f2", taken = "#9aa5b1";
     static constexpr std::array<std::string_view, 4> rank_colours{"#2563a8", "#0f7b6c", "#6b4fa8", "#a8456b"};
@@ -84,7 +85,7 @@ private:
         canvas_.rectangle({margin, y_, width - 2 * margin, height}, "#f7f9fb",
                           failed ? colour_of(severity::error) : outline, 8);
         canvas_.text(ranks_x, y_ + 22, detail::printable(node.records.front().hostname, layout.size() > 1 ? 20 : 80),
-                     {.size = 14, .bold = true});
+                     {.size = 14, .bold = true, .room = layout.size() > 1 ? ranks_width + 24 : width - 2 * ranks_x});
         if (layout.size() > 1)
             canvas_.text(device_x, y_ + 22, detail::printable(detail::others_text(plan_, layout), 95),
                          {.colour = faint});
@@ -102,8 +103,8 @@ private:
         }
         for (const host_row& row : host) {
             canvas_.text(ranks_x, y_ += line_height, row.ranks, {.bold = true});
-            canvas_.text(device_x, y_, row.cpus, {});
-            canvas_.text(bar_x, y_, row.nics, {});
+            canvas_.text(device_x, y_, row.cpus, {.room = device_width});
+            canvas_.text(bar_x, y_, row.nics, {.room = bar_width});
         }
         y_ = bottom + 12;
     }
@@ -166,10 +167,10 @@ private:
         canvas_.text(device_x, y_ + 13,
                      (entry.name.empty() ? "GPU" : detail::printable(entry.name, 23)) + ", " +
                          detail::format_bytes(device.total_bytes),
-                     {.bold = true});
+                     {.bold = true, .room = device_width});
         std::string details = detail::printable(detail::identity_text(entry), 34);
         if (entry.numa && details.size() < 30) details += fmt::format(", NUMA {}", *entry.numa);
-        canvas_.text(device_x, y_ + 28, details, {.size = 11, .colour = faint});
+        canvas_.text(device_x, y_ + 28, details, {.size = 11, .colour = faint, .room = device_width});
     }
 
     void draw_memory(const detail::node_plan& node, const detail::physical_device& device,

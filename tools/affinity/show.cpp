@@ -1,12 +1,11 @@
 #include "live.hpp"
 #include "live_rank.hpp"
+#include "mpi_launch.hpp"
+#include "mpi_module.hpp"
 
 #include <affinity/core/group/local_group.hpp>
 
-#if defined(AFFINITY_WITH_MPI)
-#include "mpi_session.hpp"
-#include "transfers_report.hpp"
-#endif
+#include <dlfcn.h>
 
 namespace affinity::command {
 namespace {
@@ -47,6 +46,7 @@ exit_status show_map(detail::channel& link, detail::any_backend& runtime, const 
     detail::startup steps{link, runtime, state};
     std::optional<topology> node;
     steps.together([&] { node = topology_for(call); });
+    state.program = "affinity show";
     const auto opened =
         steps.start(settings, [&](rank_record& record) { complete_record(record, node, call.topology_file.empty()); });
     const std::vector<host_entry> entries = gather_host_entries(link, state, node, call);
@@ -58,18 +58,16 @@ exit_status show_map(detail::channel& link, detail::any_backend& runtime, const 
     return static_cast<exit_status>(-negated_status[0]);
 }
 
-/// Calls `afterwards(runtime, settings)` if the plan is valid. All ranks give the same status, and only the first
-/// prints.
-template <group Group, class Afterwards>
-exit_status show_in(Group ranks, const invocation& call, Afterwards afterwards) {
-    auto link = connect(ranks, options{});
+/// Calls `afterwards` if the plan is valid. All ranks give the same status, and only the first prints.
+exit_status show_in(detail::channel& link, const invocation& call, const std::function<void()>& afterwards) {
     try {
-        return with_backend(link, call, {.context_bytes = 0}, [&](auto runtime, const options& settings) {
-            detail::backend_adapter erased{runtime};
-            const exit_status status = show_map(link, erased, settings, call);
-            if (status == valid_plan) afterwards(runtime, settings);
-            return status;
-        });
+        const exit_status status =
+            with_backend(link, call, {.context_bytes = 0}, [&](auto runtime, const options& settings) {
+                detail::backend_adapter erased{runtime};
+                return show_map(link, erased, settings, call);
+            });
+        if (status == valid_plan) afterwards();
+        return status;
     } catch (const group_error&) {
         throw; // the ranks cannot communicate, so each prints its own error
     } catch (const error& failure) {
@@ -79,28 +77,31 @@ exit_status show_in(Group ranks, const invocation& call, Afterwards afterwards) 
     }
 }
 
-#if defined(AFFINITY_WITH_MPI)
+/// Null where it was not built, or cannot be loaded; in the second case `fault` says why.
+const mpi_module* load_mpi_module(std::string& fault) {
+    void* library = nullptr;
+    // Global, since MPIs load parts of their own that expect it.
+    detail::attempt([&] {
+        library = ::dlopen(own_library(mpi_module::file).c_str(), RTLD_NOW | RTLD_GLOBAL);
+        if (library == nullptr) fault = detail::printable(::dlerror(), 300);
+    });
+    return library != nullptr ? static_cast<const mpi_module*>(::dlsym(library, mpi_module::symbol)) : nullptr;
+}
+
 /// Nothing if this process has no MPI job to join.
 std::optional<exit_status> show_with_mpi(const invocation& call) {
     const auto variables = detail::environment::of_process();
     const options meeting = detail::meeting_options({}, variables);
-    if (call.no_mpi || !can_join_mpi(mpi_session::family, variables, meeting)) return std::nullopt;
-    const mpi_session session;
-    if (!mpi_session::has_joined(variables, meeting)) return std::nullopt;
-    const mpi_group world{MPI_COMM_WORLD};
-    return show_in(world, call, [&]<class Backend>(const Backend& runtime, const options& settings) {
-        if (!call.transfers) return;
-        for (const char* done : {"AFFINITY_REPORT", "AFFINITY_SNAPSHOT"}) ::unsetenv(done);
-        const std::string text = measure_transfers(device_context<Backend>{world, settings, runtime}, MPI_COMM_WORLD);
-        auto link = connect(world, settings);
-        const bool output_is_taken = call.json || call.svg == "-" || call.save == "-";
-        detail::agreement{link}.run(
-            [&] { output_is_taken ? static_cast<void>(std::fputs(text.c_str(), stderr)) : print(text); });
-    });
+    if (call.no_mpi || (!can_join_mpi(mpi_family::open_mpi, variables, meeting) &&
+                        !can_join_mpi(mpi_family::mpich, variables, meeting)))
+        return std::nullopt;
+    std::string fault;
+    if (const mpi_module* module = load_mpi_module(fault)) return module->show(call, {show_in, print});
+    if (!fault.empty() && detail::launch_of_process(variables, meeting).world_rank.value_or(0) == 0)
+        std::fprintf(stderr, "affinity: the build's MPI is absent (%s), so each node prints its own map.\n",
+                     fault.c_str());
+    return std::nullopt;
 }
-#else
-std::optional<exit_status> show_with_mpi(const invocation& /*call*/) { return std::nullopt; }
-#endif
 
 } // namespace
 
@@ -110,18 +111,19 @@ exit_status show(const invocation& call) {
     if (call.transfers)
         throw bad_option{"--transfers needs MPI. Build affinity with the job's MPI, and start it with that MPI's "
                          "launcher, without --no-mpi."};
-    return show_in(local_group{}, call, [](const auto& /*runtime*/, const options& /*settings*/) {});
+    local_group ranks;
+    auto link = connect(ranks, options{});
+    return show_in(link, call, [] {});
 }
 
 std::string build_description() {
     std::string_view vendor = "none";
-    std::string_view mpi = "none";
 #if defined(AFFINITY_WITH_CUDA) || defined(AFFINITY_WITH_HIP)
     vendor = default_backend::name;
 #endif
-#if defined(AFFINITY_WITH_MPI)
-    mpi = mpi_session::family == mpi_family::open_mpi ? "Open MPI" : "MPICH family";
-#endif
+    std::string fault;
+    const mpi_module* module = load_mpi_module(fault);
+    const std::string_view mpi = module != nullptr ? module->family : fault.empty() ? "none" : "absent";
     return fmt::format("GPU backend: {}; MPI: {}; hwloc: {}", vendor, mpi, hwloc_version());
 }
 

@@ -123,7 +123,9 @@ private:
     template <class T>
     void read(const json& value, std::vector<T>& items, std::string_view key) const {
         if (std::same_as<T, int> && value.IsNumber()) return read(value, items.emplace_back(), key); // a list of one
-        expect(value, value.IsArray() && value.Size() <= detail::most_devices, "a list within the limit of 1024");
+        constexpr std::size_t most = std::same_as<T, gpu_claim> ? 16384 : detail::most_devices;
+        if (!value.IsArray() || value.Size() > most)
+            document_.fail(value, fmt::format("expected a list within the limit of {}.", most));
         items.reserve(value.Size());
         for (const json& next : value.GetArray())
             if (!std::same_as<T, int> || !next.IsNull()) read(next, items.emplace_back(), key);

@@ -40,6 +40,7 @@ public:
         std::string_view colour = "#1f2933";
         bool bold = false;
         bool centred = false;
+        double room = 0; ///< the width that it is squeezed into, if it might be wider
     };
 
     void rectangle(const box& at, std::string_view fill, std::string_view stroke = "none", int radius = 0) {
@@ -55,10 +56,14 @@ public:
     }
     /// `y` is the baseline.
     void text(double x, double y, std::string_view words, const text_style& style) {
-        body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" font-size="{}" fill="{}"{}{}>{}</text>)"
+        body_ += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" font-size="{}" fill="{}"{}{}{}>{}</text>)"
                              "\n",
                              x, y, style.size, style.colour, style.bold ? R"( font-weight="bold")" : "",
-                             style.centred ? R"( text-anchor="middle")" : "", xml_text(words));
+                             style.centred ? R"( text-anchor="middle")" : "",
+                             style.room > 0 && width_of(words, style) > style.room
+                                 ? fmt::format(R"( textLength="{:.0f}" lengthAdjust="spacingAndGlyphs")", style.room)
+                                 : "",
+                             xml_text(words));
     }
     /// Centres the first of `choices` that fits in the box, if any does.
     void label(const box& at, std::initializer_list<std::string> choices, std::string_view colour) {
@@ -78,6 +83,17 @@ public:
     }
 
 private:
+    /// At least that of the usual sans-serif fonts, of which DejaVu is the widest.
+    [[nodiscard]] static double width_of(std::string_view words, const text_style& style) {
+        double ems = 0;
+        for (const char letter : words)
+            ems += std::string_view{" ,.:ijl"}.find(letter) != std::string_view::npos  ? 0.34
+                   : std::string_view{"@%MWmw"}.find(letter) != std::string_view::npos ? 1
+                   : letter >= 'A' && letter <= 'Z'                                    ? 0.72
+                                                                                       : 0.63;
+        return ems * style.size * (style.bold ? 1.1 : 1);
+    }
+
     std::string body_;
 };
 

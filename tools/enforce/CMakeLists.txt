@@ -17,7 +17,8 @@ if(NOT AFFINITY_HAS_GLIBC)
     return()
 endif()
 
-add_library(affinity_enforce MODULE cuda.cpp hip.cpp limit.cpp lookup.cpp)
+add_library(affinity_enforce MODULE account.cpp cuda.cpp hip.cpp lookup.cpp nvml.cpp)
+target_include_directories(affinity_enforce PRIVATE ${PROJECT_SOURCE_DIR}/include)
 add_dependencies(affinity_enforce_preload affinity_enforce)
 set_target_properties(affinity_enforce PROPERTIES CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} INTERPROCEDURAL_OPTIMIZATION OFF)

@@ -16,6 +16,30 @@ struct cuda_driver {
     static constexpr symbol get_pool{"cuDeviceGetMemPool"};
     static constexpr symbol pool_attribute{"cuMemPoolGetAttribute"};
     static constexpr symbol trim_pool{"cuMemPoolTrimTo"};
+    static constexpr symbol graph_memory{"cuDeviceGetGraphMemAttribute"};
+    static constexpr symbol trim_graph_memory{"cuDeviceGraphMemTrim"};
+    static constexpr symbol get_limit{"cuCtxGetLimit"};
+
+    /// Its UUID in hex, or nothing.
+    static gpu_name name_of(int device) {
+        std::array<unsigned char, 16> uuid{};
+        gpu_name name{};
+        if (call<"cuDeviceGetUuid_v2">(uuid.data(), device) == success)
+            for (std::size_t index = 0; index < uuid.size(); ++index)
+                std::snprintf(&name[2 * index], 3, "%02x", uuid[index]);
+        return name;
+    }
+
+    /// What a `CUlimit` takes beyond its default, which is part of the context.
+    static std::size_t overhead_of(int limit, std::size_t value, int device) {
+        constexpr int stack_size = 0, printf_size = 1, heap_size = 2, processors = 16, threads_on_each = 39;
+        if (limit == printf_size || limit == heap_size) return detail::minus_or_zero(value, 8 * detail::mib);
+        int count = 0, threads = 0;
+        if (limit != stack_size || value <= detail::kib) return 0;
+        call<"cuDeviceGetAttribute">(&count, processors, device);
+        call<"cuDeviceGetAttribute">(&threads, threads_on_each, device);
+        return times(value - detail::kib, static_cast<std::size_t>(count) * static_cast<std::size_t>(threads));
+    }
 
     static handle current_context() {
         handle context = 0;
@@ -26,6 +50,10 @@ struct cuda_driver {
 };
 
 constinit limiter<cuda_driver> cuda;
+
+[[gnu::constructor]] void watch_forks() {
+    ::pthread_atfork(nullptr, nullptr, [] { cuda.forget_parent(); });
+}
 
 /// A reset ends the device's primary context, and so does its last release.
 status leave_primary_context(int device, auto driver_call) {
@@ -71,6 +99,11 @@ constexpr std::array entry_points{
     entry_point{"cuMemRelease", 10020},
     entry_point{"cuMemMap", 10020},
     entry_point{"cuMemUnmap", 10020},
+    entry_point{"cuGraphAddMemAllocNode", 11040},
+    entry_point{"cuGraphUpload", 11010, "cuGraphUpload", "cuGraphUpload_ptsz"},
+    entry_point{"cuGraphLaunch", 10000, "cuGraphLaunch", "cuGraphLaunch_ptsz"},
+    entry_point{"cuDeviceGraphMemTrim", 11040},
+    entry_point{"cuCtxSetLimit", 3010},
     entry_point{"cuMemGetInfo", 3020, "cuMemGetInfo_v2"},
     entry_point{"cuDeviceTotalMem", 3020, "cuDeviceTotalMem_v2"},
     entry_point{"cuCtxDestroy", 4000, "cuCtxDestroy_v2"},
@@ -82,14 +115,14 @@ constexpr std::array entry_points{
 
 /// `ask(function, version)` asks the driver. A version that we do not know may have other parameters, so it stays.
 status find_entry_point(const char* name, void** found, int version, std::uint64_t flags, auto ask) {
-    constexpr std::uint64_t per_thread_stream = 2;
+    constexpr std::uint64_t for_per_thread_stream = 2;
     const status result = ask(found, version);
     if (result != success || *found == nullptr) return result;
     for (const entry_point& row : entry_points) {
         void* known = nullptr;
         if (row.version > version || std::strcmp(row.name, name) != 0) continue;
         if (ask(&known, row.version) != success || known != *found) continue;
-        *found = hook_for((flags & per_thread_stream) != 0 ? row.per_thread_stream_hook : row.hook, known);
+        *found = hook_for((flags & for_per_thread_stream) != 0 ? row.per_thread_stream_hook : row.hook, known);
         break;
     }
     return success;
@@ -139,14 +172,15 @@ status cuMemAllocAsync(handle* made, std::size_t bytes, handle stream) {
     return cuda.allocate_on_stream(made, bytes, 0, stream, deferred<"cuMemAllocAsync">(made, bytes, stream));
 }
 status cuMemAllocAsync_ptsz(handle* made, std::size_t bytes, handle stream) {
-    return cuda.allocate_on_stream(made, bytes, 0, stream, deferred<"cuMemAllocAsync_ptsz">(made, bytes, stream));
+    return cuda.allocate_on_stream(made, bytes, 0, per_thread(stream),
+                                   deferred<"cuMemAllocAsync_ptsz">(made, bytes, stream));
 }
 status cuMemAllocFromPoolAsync(handle* made, std::size_t bytes, handle pool, handle stream) {
     return cuda.allocate_on_stream(made, bytes, pool, stream,
                                    deferred<"cuMemAllocFromPoolAsync">(made, bytes, pool, stream));
 }
 status cuMemAllocFromPoolAsync_ptsz(handle* made, std::size_t bytes, handle pool, handle stream) {
-    return cuda.allocate_on_stream(made, bytes, pool, stream,
+    return cuda.allocate_on_stream(made, bytes, pool, per_thread(stream),
                                    deferred<"cuMemAllocFromPoolAsync_ptsz">(made, bytes, pool, stream));
 }
 status cuMemFreeAsync(handle pointer, handle stream) {
@@ -180,11 +214,39 @@ status cuMemUnmap(handle address, std::size_t bytes) {
     return cuda.unmap(address, bytes, deferred<"cuMemUnmap">(address, bytes));
 }
 
+/// The node's size is not looked at, since a launch is checked.
+status cuGraphAddMemAllocNode(handle* made, handle graph, handle after, std::size_t count, handle parameters) {
+    return cuda.allocate_in_graph(made, 0, deferred<"cuGraphAddMemAllocNode">(made, graph, after, count, parameters));
+}
+status cuGraphUpload(handle graph, handle stream) {
+    const auto upload = deferred<"cuGraphUpload">(graph, stream);
+    return cuda.launch_graph(stream, upload, upload);
+}
+status cuGraphUpload_ptsz(handle graph, handle stream) {
+    const auto upload = deferred<"cuGraphUpload_ptsz">(graph, stream);
+    return cuda.launch_graph(per_thread(stream), upload, upload);
+}
+status cuGraphLaunch(handle graph, handle stream) {
+    return cuda.launch_graph(stream, deferred<"cuGraphUpload">(graph, stream),
+                             deferred<"cuGraphLaunch">(graph, stream));
+}
+status cuGraphLaunch_ptsz(handle graph, handle stream) {
+    return cuda.launch_graph(per_thread(stream), deferred<"cuGraphUpload_ptsz">(graph, stream),
+                             deferred<"cuGraphLaunch_ptsz">(graph, stream));
+}
+status cuDeviceGraphMemTrim(int device) {
+    return cuda.after_graph_trim(device, deferred<"cuDeviceGraphMemTrim">(device));
+}
+
+status cuCtxSetLimit(int limit, std::size_t value) {
+    return cuda.set_limit(limit, value, deferred<"cuCtxSetLimit">(limit, value));
+}
+
 status cuMemGetInfo_v2(std::size_t* free, std::size_t* total) {
     return cuda.report(free, total, deferred<"cuMemGetInfo_v2">(free, total));
 }
 status cuDeviceTotalMem_v2(std::size_t* total, int device) {
-    return cuda.report(nullptr, total, deferred<"cuDeviceTotalMem_v2">(total, device));
+    return cuda.report_total(total, device, deferred<"cuDeviceTotalMem_v2">(total, device));
 }
 
 status cuCtxDestroy_v2(handle context) {

@@ -6,7 +6,7 @@ namespace affinity::enforce {
 namespace {
 
 struct hip_runtime {
-    static constexpr std::size_t page = 4096;
+    static constexpr std::size_t page = std::size_t{2} << 20U;
     static constexpr symbol get_device{"hipGetDevice"};
     static constexpr symbol get_stream_device{"hipStreamGetDevice"};
     static constexpr symbol is_capturing{"hipStreamIsCapturing"};
@@ -14,6 +14,18 @@ struct hip_runtime {
     static constexpr symbol get_pool{"hipDeviceGetMemPool"};
     static constexpr symbol pool_attribute{"hipMemPoolGetAttribute"};
     static constexpr symbol trim_pool{"hipMemPoolTrimTo"};
+    static constexpr symbol graph_memory{"hipDeviceGetGraphMemAttribute"};
+    static constexpr symbol trim_graph_memory{"hipDeviceGraphMemTrim"};
+    static constexpr symbol get_limit{"hipDeviceGetLimit"};
+
+    /// Its PCI address, which tells partitions apart too, or nothing.
+    static gpu_name name_of(int device) {
+        gpu_name name{};
+        call<"hipDeviceGetPCIBusId">(name.data(), static_cast<int>(name.size() - 1), device);
+        return name;
+    }
+    /// HIP takes stacks for each launch, below the calls that can be hooked.
+    static std::size_t overhead_of(int /*limit*/, std::size_t /*value*/, int /*device*/) { return 0; }
 
     /// A device has one context, so any number of its own but 0 will do.
     static handle current_context() {
@@ -32,6 +44,10 @@ struct hip_runtime {
 
 constinit limiter<hip_runtime> hip;
 
+[[gnu::constructor]] void watch_forks() {
+    ::pthread_atfork(nullptr, nullptr, [] { hip.forget_parent(); });
+}
+
 /// How `hipChannelFormatDesc` begins.
 struct channel_bits {
     unsigned x, y, z, w;
@@ -40,6 +56,12 @@ struct channel_bits {
 std::size_t channel_array_bytes(const channel_bits* bits, extent size, unsigned flags, unsigned levels = 1) {
     return bits != nullptr ? array_bytes(size, (bits->x + bits->y + bits->z + bits->w) / 8, flags, levels) : 0;
 }
+
+/// How `hipDeviceProp_t` begins, from ROCm 6.
+struct device_properties {
+    std::array<char, 256 + 16 + 8 + 4> name_and_ids;
+    std::size_t total_bytes;
+};
 
 /// Some releases of HIP 5 order the fields of `hipMemAllocationProp` differently, so there the current device pays.
 int device_of_physical(const properties* wanted) {
@@ -144,11 +166,23 @@ status hipMemUnmap(handle address, std::size_t bytes) {
     return hip.unmap(address, bytes, deferred<"hipMemUnmap">(address, bytes));
 }
 
+status hipGraphLaunch(handle graph, handle stream) {
+    return hip.launch_graph(stream, deferred<"hipGraphUpload">(graph, stream),
+                            deferred<"hipGraphLaunch">(graph, stream));
+}
+status hipDeviceGraphMemTrim(int device) {
+    return hip.after_graph_trim(device, deferred<"hipDeviceGraphMemTrim">(device));
+}
+
+status hipGetDevicePropertiesR0600(device_properties* found, int device) {
+    return hip.report_total(found != nullptr ? &found->total_bytes : nullptr, device,
+                            deferred<"hipGetDevicePropertiesR0600">(found, device));
+}
 status hipMemGetInfo(std::size_t* free, std::size_t* total) {
     return hip.report(free, total, deferred<"hipMemGetInfo">(free, total));
 }
 status hipDeviceTotalMem(std::size_t* total, int device) {
-    return hip.report(nullptr, total, deferred<"hipDeviceTotalMem">(total, device));
+    return hip.report_total(total, device, deferred<"hipDeviceTotalMem">(total, device));
 }
 
 status hipDeviceReset() {

@@ -27,8 +27,8 @@ private:
     pthread_mutex_t native_ = PTHREAD_MUTEX_INITIALIZER;
 };
 
-/// A pointer, an array and a handle may have the same value.
-enum class kind { pointer, array, physical, mapping };
+/// A pointer, an array and a handle may have the same value. The `overhead` is what a context's limits take.
+enum class kind { pointer, array, physical, mapping, overhead };
 
 struct allocation {
     kind type{};
@@ -49,13 +49,15 @@ public:
 
     [[nodiscard]] static bool is_device(int device) { return device >= 0 && device < most_devices; }
     [[nodiscard]] time now() const { return clock_; }
-    [[nodiscard]] std::size_t used(int device) const { return used_[static_cast<std::size_t>(device)]; }
+    [[nodiscard]] const std::atomic<std::size_t>& used(int device) const {
+        return used_[static_cast<std::size_t>(device)];
+    }
     [[nodiscard]] std::size_t pooled(int device) const { return pooled_[static_cast<std::size_t>(device)]; }
 
     /// Counts `bytes`, unless that would pass `limit`.
     [[nodiscard]] bool reserve(int device, std::size_t bytes, std::size_t limit) {
         const std::lock_guard held{mutex_};
-        if (bytes > limit - used(device)) return false;
+        if (bytes > limit - std::min<std::size_t>(limit, used(device))) return false;
         used_[static_cast<std::size_t>(device)] += bytes;
         return true;
     }
@@ -80,9 +82,24 @@ public:
         if (node** link = find(kind::physical, physical, now())) ++(*link)->references;
     }
 
-    void release(kind type, handle key, time before) {
+    /// Gives whether it was stream-ordered.
+    bool release(kind type, handle key, time before) {
         const std::lock_guard held{mutex_};
-        if (node** link = find(type, key, before); link != nullptr && --(*link)->references == 0) erase(link);
+        node** link = find(type, key, before);
+        const bool was_pooled = link != nullptr && (*link)->what.pooled;
+        if (link != nullptr && --(*link)->references == 0) erase(link);
+        return was_pooled;
+    }
+
+    [[nodiscard]] std::size_t bytes_of(kind type, handle key) {
+        const std::lock_guard held{mutex_};
+        node** link = find(type, key, now());
+        return link != nullptr ? (*link)->what.bytes : 0;
+    }
+    /// Changes the size of an allocation, whatever the limit.
+    void resize(const allocation& now_is) {
+        used_[static_cast<std::size_t>(now_is.device)] += now_is.bytes;
+        add(now_is);
     }
 
     /// One call may unmap several adjacent mappings.

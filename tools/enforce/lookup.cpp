@@ -39,6 +39,7 @@ const char* library_of(const char* name) {
             if (*next++ != letter) return false;
         return *next >= 'A' && *next <= 'Z';
     };
+    if (has_prefix("nvml")) return "libnvidia-ml.so";
     return has_prefix("cu") ? "libcuda.so" : has_prefix("hip") ? "libamdhip64" : nullptr;
 }
 

@@ -37,8 +37,8 @@ public:
 
     /// Gives the unused memory of the device's pools back to the driver, if it is more than `room`.
     ///
-    /// Both counts of the used bytes can be too high, so the smaller is taken. Ours, `live`, includes graphs' memory,
-    /// which lies in no pool. The driver's includes every block that was freed by `cuMemFree`.
+    /// Both counts of the used bytes can be too high, so the smaller is taken. Ours, `live`, includes blocks that a
+    /// graph frees. The driver's includes every block that was freed by `cuMemFree`.
     void trim(int device, std::size_t live, std::size_t room) {
         constexpr int reserved_now = 5, used_now = 7;
         if (count_ == 0) return;

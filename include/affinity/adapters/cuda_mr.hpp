@@ -24,10 +24,10 @@ public:
 
     [[nodiscard]] void* allocate(::cuda::stream_ref stream, std::size_t bytes, std::size_t alignment = usual) const {
         require_alignment(alignment);
-        return detail::or_bad_alloc([&] { return detail::allocate_on(*gpu_, index_, stream.get(), bytes); });
+        return detail::or_bad_alloc([&] { return gpu_->allocate_async(bytes, stream.get()); });
     }
-    void deallocate(::cuda::stream_ref stream, void* pointer, std::size_t bytes, std::size_t = usual) const noexcept {
-        free(pointer, [&] { detail::deallocate_on(*gpu_, index_, stream.get(), pointer, bytes); });
+    void deallocate(::cuda::stream_ref stream, void* pointer, std::size_t, std::size_t = usual) const noexcept {
+        free(pointer, [&] { gpu_->deallocate_async(pointer, stream.get()); });
     }
     [[nodiscard]] void* allocate_sync(std::size_t bytes, std::size_t alignment = usual) const {
         require_alignment(alignment);

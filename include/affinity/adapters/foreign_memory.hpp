@@ -1,6 +1,6 @@
 #pragma once
 
-// The pool, on the terms of libraries that bring their own streams and expect `std::bad_alloc`.
+// The pool, on the terms of libraries that expect `std::bad_alloc`.
 
 #include <affinity/api/device_context.hpp>
 
@@ -40,38 +40,6 @@ void free_without_throwing(void* pointer, Free free, DeviceOf device_of) noexcep
     } catch (...) {
         attempt([&] { device_of().discard(pointer); });
     }
-}
-
-/// A block for work on any stream of the device. Quickest on the stream of the calling thread's lane.
-template <backend Backend>
-[[nodiscard]] void* allocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream,
-                                std::size_t bytes) {
-    const lane<Backend> own = gpu.acquire(index);
-    if (stream == own.stream()) return own.allocate(bytes);
-    if (gpu.runtime().capture_id(stream)) return gpu.adopt_stream(stream, index).allocate(bytes);
-    return gpu.allocate(bytes, index);
-}
-
-/// Frees in the order of any stream of the device, without waiting for it on the host.
-template <backend Backend>
-void deallocate_on(const device_context<Backend>& gpu, int index, typename Backend::stream_type stream, void* pointer,
-                   std::size_t bytes) {
-    if (pointer == nullptr) return;
-    const lane<Backend> own = gpu.acquire(index);
-    if (stream != own.stream()) {
-        const Backend& runtime = gpu.runtime();
-        if (runtime.capture_id(stream)) return gpu.adopt_stream(stream, index).deallocate(pointer, bytes);
-        const typename Backend::event_type done = runtime.create_event();
-        try {
-            runtime.record(done, stream);
-            runtime.wait(own.stream(), done);
-        } catch (...) {
-            attempt([&] { runtime.destroy_event(done); });
-            throw;
-        }
-        runtime.destroy_event(done); // the wait outlives it
-    }
-    own.deallocate(pointer, bytes);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -13,6 +13,11 @@
 #if !defined(AFFINITY_WITHOUT_BLAS) && __has_include(<cublas_v2.h>)
 #include <affinity/backends/cuda/cublas.hpp>
 #endif
+// The toolkit's header does not go with another NVTX that the file has already included.
+#if !defined(AFFINITY_WITHOUT_NVTX) && __has_include(<nvtx3/nvToolsExtMem.h>) && \
+    (!defined(NVTX_VERSION) || defined(NVTX_STATIC_CAST))
+#include <affinity/backends/cuda/nvtx.hpp>
+#endif
 #if defined(AFFINITY_WITH_CUDA_MR)
 #include <affinity/adapters/cuda_mr.hpp>
 #endif
@@ -53,7 +58,8 @@
 #if defined(AFFINITY_WITH_MPI)
 #include <affinity/adapters/mpi.hpp>
 #endif
-#if defined(_OPENMP)
+// HIP's pass for the device reads the host's code too, but without _OPENMP.
+#if defined(_OPENMP) || (defined(__HIP_DEVICE_COMPILE__) && __has_include(<omp.h>))
 #include <affinity/adapters/openmp.hpp>
 #endif
 

@@ -16,7 +16,8 @@ struct pointer_home {
     enum class kind { device, every_device, host_only };
 
     kind where = kind::host_only;
-    int ordinal = 0; ///< for `kind::device`
+    int ordinal = 0;             ///< for `kind::device`
+    bool is_addressable = false; ///< for `kind::host_only`: the current device can use pageable memory
 };
 
 /// A library's adapter specialises one of these with the handle traits that `lane::blas()`, `lane::solver()` or
@@ -27,6 +28,27 @@ template <class Backend>
 struct solver_of {};
 template <class Backend>
 struct sparse_of {};
+
+/// Tells a tool that watches the program's memory, such as compute-sanitizer, of the pool's chunks and blocks.
+class memory_tool {
+public:
+    virtual ~memory_tool() = default;
+    /// Gives the tool's name for it.
+    [[nodiscard]] virtual void* add_chunk(const void* start, std::size_t bytes) = 0;
+    virtual void remove_chunk(void* name) = 0;
+    virtual void add_block(void* chunk, const void* start, std::size_t bytes) = 0;
+    virtual void remove_block(const void* start) = 0;
+};
+/// A vendor's adapter specialises this. `attach` gives null unless such a tool is watching.
+template <class Backend>
+struct memory_tool_of {
+    [[nodiscard]] static std::unique_ptr<memory_tool> attach() { return nullptr; }
+};
+
+template <class Runtime>
+concept repairs_streams = requires(typename Runtime::stream_type stream) {
+    Runtime::repair(stream);
+};
 
 } // namespace detail
 
@@ -64,6 +86,7 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
     runtime.synchronize_stream(stream);
     { runtime.is_per_thread(stream) } -> std::same_as<bool>;              // means another stream on each thread
     { runtime.device_of(stream) } -> std::same_as<std::optional<int>>;    // nothing where the runtime cannot say
+    { runtime.stream_id(stream) } -> std::same_as<std::optional<std::uint64_t>>; // likewise; never repeats, and cheap
 
     { runtime.create_event() } -> std::same_as<typename B::event_type>;
     runtime.destroy_event(event);
@@ -94,6 +117,7 @@ concept backend = std::copy_constructible<B> && std::equality_comparable<typenam
 /// the budget: measuring that would race with other sharers. `charge_on(runtime, ordinal)` replaces it where the size
 /// depends on the GPU. These members are optional:
 /// - `stream_of(handle)` lets lanes check the handle.
+/// - `spares_captures(ordinal)` is false if the handle cannot be made while any stream is being captured.
 /// - `reset(handle, stream)` makes it as new for the lane's next user. Without it, a handle on another stream is
 ///   replaced. With `settings_of(handle)`, `reset` gets what that gave for the new handle as a third argument.
 template <class Traits, class Backend>

@@ -76,11 +76,13 @@ public:
         return static_cast<int>(summary_.thread_map[static_cast<std::size_t>(thread) % summary_.thread_map.size()]);
     }
 
-    /// How many ranks use the device, this one included; 0 on a rank with none, as are the sizes below.
-    [[nodiscard]] int sharing_count(int index = 0) const { return has_device() ? planned(index).sharers : 0; }
+    /// How many ranks use the device, this one and other launches' included; 0 on a rank with none, as are the sizes
+    /// below.
+    [[nodiscard]] int sharing_count(int index = 0) const { return share(index).sharers; }
     /// True after a start `from_launcher`, until `exchange_to_verify`.
     [[nodiscard]] bool sharing_is_estimate() const { return summary_.estimated; }
-    [[nodiscard]] std::size_t budget(int index = 0) const { return has_device() ? planned(index).budget : 0; }
+    /// The rank's share among all who use the device now. It reads a file, so keep it out of inner loops.
+    [[nodiscard]] std::size_t budget(int index = 0) const { return share(index).budget; }
 
     /// The budget, less charges and live blocks, as far as the GPU still has it. It asks the driver.
     [[nodiscard]] std::size_t available(int index = 0) const {
@@ -119,7 +121,11 @@ public:
         const detail::typed_device<Backend> typed{owner};
         const typename Backend::binding previous = typed.bind();
         try {
-            return {owner.acquire(), detail::this_thread(), previous};
+            detail::lane_core& acquired = owner.acquire();
+            // The last user's own capture may have failed.
+            if constexpr (detail::repairs_streams<Backend>)
+                if (acquired.depth == 1) runtime().repair(detail::from_opaque<stream_type>(acquired.stream));
+            return {acquired, detail::this_thread(), previous};
         } catch (...) {
             typed.restore(previous);
             throw;
@@ -149,6 +155,32 @@ public:
         call_core(call_core(*core_, &rank_core::home_of, pointer), &device_core::deallocate, pointer);
     }
 
+    /// As `cudaMallocAsync`: a block for work on `stream`, which may be any stream of the rank's devices, in a capture
+    /// too. It needs no lane, and the stream may be destroyed at any time. Null for 0 bytes. Throws `out_of_memory`.
+    [[nodiscard]] void* allocate_async(std::size_t bytes, stream_type stream) const {
+        static_cast<void>(at(0));
+        void* pointer = nullptr;
+        const auto take = [&](detail::arena& memory, std::uint64_t id) {
+            return (pointer = memory.try_allocate(bytes, detail::block::state::pointer, id)) != nullptr;
+        };
+        if (detail::with_stream_arena(runtime(), core_->devices, stream, take)) [[likely]]
+            return pointer;
+        device_core& home = call_core(*core_, &rank_core::home_of_stream, detail::to_opaque(stream));
+        return call_core(home, &device_core::allocate_async, bytes, detail::to_opaque(stream));
+    }
+
+    /// As `cudaFreeAsync`: frees, in the order of any `stream`, any block that no buffer owns. Null is ignored.
+    void deallocate_async(void* pointer, stream_type stream) const {
+        if (pointer == nullptr) return;
+        static_cast<void>(at(0));
+        const auto free = [&](detail::arena& memory, std::uint64_t id) {
+            return memory.try_free(pointer, std::nullopt, detail::block::state::pointer, id);
+        };
+        if (!detail::with_stream_arena(runtime(), core_->devices, stream, free)) [[unlikely]]
+            call_core(call_core(*core_, &rank_core::home_of, pointer), &device_core::deallocate_async, pointer,
+                      detail::to_opaque(stream));
+    }
+
     /// Counts memory that the program allocates elsewhere against the budget. Throws `out_of_memory`.
     void charge(std::size_t bytes, int index = 0) const { call_core(at(index), &device_core::charge, bytes); }
     /// Takes back one `charge`.
@@ -166,14 +198,17 @@ public:
 
     /// Collective: takes the budget again from what is free now, for programs that allocate outside the pool between
     /// phases. The communicator that the context was made from must still be valid.
-    void exchange_budget() { exchange(nullptr); }
+    void exchange_budget() { exchange(nullptr, std::nullopt); }
+    /// The same, for a rank that expects to need `bytes` on each of its devices, handles included. Small needs are met,
+    /// and the other ranks divide the rest.
+    void exchange_budget(std::size_t bytes) { exchange(nullptr, bytes); }
 
     /// Collective: learns the true sharing count and budget from `ranks`, which becomes the context's group. Devices
     /// stay as they are. Gives whether this rank's sharing counts were already right.
     template <group Group>
     bool exchange_to_verify(Group ranks) {
         detail::group_adapter<Group> erased{std::move(ranks)};
-        return exchange(&erased);
+        return exchange(&erased, std::nullopt);
     }
 
     /// Gives everything back and reports errors, which the destructor cannot. With lanes, blocks or graphs out it
@@ -193,6 +228,12 @@ private:
         return summary_.devices[static_cast<std::size_t>(index)];
     }
 
+    [[nodiscard]] detail::rank_summary::share share(int index) const {
+        if (!has_device()) return {};
+        const detail::rank_summary::share first = planned(index).planned;
+        return call_core(*core_, &rank_core::share_of, static_cast<std::size_t>(index), first);
+    }
+
     [[nodiscard]] device_core& at(int index) const {
         if (!core_ || static_cast<std::size_t>(index) >= core_->devices.size()) [[unlikely]] {
             static_cast<void>(planned(index));
@@ -203,9 +244,9 @@ private:
         return found;
     }
 
-    bool exchange(detail::any_group* ranks) {
+    bool exchange(detail::any_group* ranks, std::optional<std::size_t> need) {
         if (!core_) detail::refuse_closed();
-        return call_core(*core_, &rank_core::exchange, ranks, backend_, summary_);
+        return call_core(*core_, &rank_core::exchange, ranks, need, backend_, summary_);
     }
 
     detail::backend_adapter<Backend> backend_;

@@ -37,6 +37,9 @@ struct device_info {
     std::optional<std::size_t> used_bytes{}; ///< what all processes held before start-up, read with no context
     std::vector<gpu_process> processes{};    ///< this rank and the largest of the others, at that reading
     std::size_t limit_bytes = 0; ///< a limit on this process alone, such as MPS's; `free_bytes` is what is left of it
+    std::optional<int> gpu_instance{};            ///< of a MIG slice. Those with the same one and `pci` share memory.
+    std::optional<std::size_t> soft_room_bytes{}; ///< what MPS's soft limit left the job before start-up
+    std::optional<std::size_t> need_bytes{};      ///< the budget that the rank told `exchange_budget` it needs
 };
 
 [[nodiscard]] AFFINITY_CORE std::string to_string(const device_info& device);

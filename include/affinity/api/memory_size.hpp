@@ -40,6 +40,11 @@ inline constexpr std::size_t largest_size = std::size_t{1} << 48U;
 [[nodiscard]] constexpr std::size_t minus_or_zero(std::size_t left, std::size_t right) {
     return left > right ? left - right : 0;
 }
+/// `bytes * part / whole`, rounded down. The last factor adds under a byte, so that 0.7 of 10 GiB is not just
+/// short of 7 GiB, which would lose 2 MiB of budget.
+[[nodiscard]] inline std::size_t scaled(std::size_t bytes, double part, double whole = 1) {
+    return static_cast<std::size_t>(static_cast<long double>(bytes) * part / whole * (1 + 0x1p-51L));
+}
 
 } // namespace detail
 

@@ -21,7 +21,7 @@ struct options {
     bool sharing = true;               ///< false makes it an error for two ranks to share a device
     memory_size headroom{};            ///< left out of the budget, for what allocates outside the pool
     memory_size headroom_per_thread{}; ///< left out as well, for each thread on the device
-    std::optional<double> fraction{};  ///< of the share that is used: 1, or 0.5 on an integrated device
+    std::optional<double> fraction{};  ///< of the share that is used
     memory_size cap{};                 ///< upper limit on the budget
     std::optional<bool> integrated{};  ///< overrides whether devices share the host's memory
 
@@ -45,6 +45,7 @@ struct options {
     bool any_gpu = false;       ///< also use display cards, integrated GPUs and busy GPUs; the same on a node's ranks
     memory_size pinned_limit{}; ///< pinned memory for the whole node: a size, or a percentage of the host's memory
     bool report_peak = false;   ///< print this rank's peak memory to standard error when its context ends
+    bool claims = true;         ///< count the user's other launches and groups on the node, and be counted by them
 };
 
 } // namespace AFFINITY_NAMESPACE

@@ -1,7 +1,7 @@
 #pragma once
 
 #define AFFINITY_VERSION_MAJOR 1
-#define AFFINITY_VERSION_MINOR 1
+#define AFFINITY_VERSION_MINOR 2
 #define AFFINITY_VERSION_PATCH 0
 
 // Marks a function that the front declares and the core defines.
@@ -12,4 +12,4 @@
 #endif
 
 // Each release has its own symbols, so two vendored copies in one program do not collide.
-#define AFFINITY_NAMESPACE affinity::inline v1_1_0
+#define AFFINITY_NAMESPACE affinity::inline v1_2_0

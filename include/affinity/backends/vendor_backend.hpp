@@ -70,8 +70,13 @@ public:
     [[nodiscard]] static pointer_home home_of(const void* pointer) {
         typename Api::pointer_attributes attributes{};
         // Some runtimes call a plain host pointer an invalid value.
-        if (!succeeded(Api::attributes_of(&attributes, pointer), Api::invalid_value, "PointerGetAttributes")) return {};
-        return {Api::kind_of(attributes), attributes.device};
+        if (succeeded(Api::attributes_of(&attributes, pointer), Api::invalid_value, "PointerGetAttributes") &&
+            Api::kind_of(attributes) != pointer_home::kind::host_only)
+            return {Api::kind_of(attributes), attributes.device};
+        int ordinal = 0, uses_pageable = 0;
+        check(Api::get_device(&ordinal), "GetDevice");
+        clear_error<Api>(Api::attribute_of(&uses_pageable, Api::pageable_attribute, ordinal));
+        return {.is_addressable = uses_pageable != 0};
     }
     static void copy(void* to, const void* from, std::size_t bytes, stream_type stream) {
         check(Api::copy(to, from, bytes, stream), "MemcpyAsync");
@@ -89,6 +94,11 @@ public:
     static void synchronize_stream(stream_type stream) { check(Api::synchronize_stream(stream), "StreamSynchronize"); }
     [[nodiscard]] static bool is_per_thread(stream_type stream) { return Api::is_per_thread(stream); }
     [[nodiscard]] std::optional<int> device_of(stream_type stream) const { return api_.device_of(stream); }
+    [[nodiscard]] std::optional<std::uint64_t> stream_id(stream_type stream) const { return api_.stream_id(stream); }
+    /// Makes a stream usable again after a capture has failed, where the runtime does not.
+    static void repair([[maybe_unused]] stream_type stream) {
+        if constexpr (repairs_streams<Api>) Api::repair(stream);
+    }
 
     [[nodiscard]] static event_type create_event() {
         event_type event{};
@@ -154,7 +164,9 @@ private:
     using status_type = typename Api::status;
     using capture_mode = std::remove_const_t<decltype(Api::relaxed)>;
 
-    static void check(status_type status, std::string_view call) { check_call<Api>(status, call); }
+    static void check(status_type status, std::string_view call) {
+        check_call<Api>(status, call, status == Api::capture_invalidated ? Api::capture_advice : "");
+    }
 
     /// False for the `expected` failure, and throws for any other.
     [[nodiscard]] static bool succeeded(status_type status, status_type expected, std::string_view call) {

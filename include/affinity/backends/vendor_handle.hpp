@@ -17,10 +17,10 @@ struct vendor_handle {
 
     template <class Backend>
     [[nodiscard]] static std::size_t charge_on(const Backend& /*runtime*/, int ordinal) {
-        gpu_generation generation;
-        check_call<Api>(Api::attribute_of(&generation.major, Api::major_attribute, ordinal), "DeviceGetAttribute");
-        check_call<Api>(Api::attribute_of(&generation.minor, Api::minor_attribute, ordinal), "DeviceGetAttribute");
-        return handle_charge(Api::vendor, Library::kind, generation);
+        return handle_charge(Api::vendor, Library::kind, generation_of(ordinal));
+    }
+    [[nodiscard]] static bool spares_captures(int ordinal) {
+        return handle_spares_captures(Api::vendor, Library::kind, generation_of(ordinal));
     }
 
     [[nodiscard]] static type create(stream_type stream) {
@@ -60,6 +60,13 @@ struct vendor_handle {
     }
 
 private:
+    [[nodiscard]] static gpu_generation generation_of(int ordinal) {
+        gpu_generation generation;
+        check_call<Api>(Api::attribute_of(&generation.major, Api::major_attribute, ordinal), "DeviceGetAttribute");
+        check_call<Api>(Api::attribute_of(&generation.minor, Api::minor_attribute, ordinal), "DeviceGetAttribute");
+        return generation;
+    }
+
     template <class Status>
     static void check(Status status, std::string_view call, std::string_view advice = {}) {
         if (status == Library::success) return;

@@ -62,6 +62,8 @@ enum {
 affinity_status affinity_create(int group, int communicator, const char* options, affinity_context** context,
                                 affinity_error* error);
 affinity_status affinity_exchange_budget(affinity_context* context, affinity_error* error);
+/* The same, for a rank that expects to need `bytes` on each of its devices. The ranks may mix the two calls. */
+affinity_status affinity_exchange_budget_for(affinity_context* context, size_t bytes, affinity_error* error);
 /* `was_right` may be null. */
 affinity_status affinity_exchange_to_verify(affinity_context* context, int group, int communicator, int* was_right,
                                             affinity_error* error);
@@ -113,6 +115,11 @@ affinity_status affinity_allocate(const affinity_context* context, int index, si
 affinity_status affinity_allocate_labelled(const affinity_context* context, int index, size_t bytes, const char* label,
                                            void** pointer, affinity_error* error);
 affinity_status affinity_deallocate(const affinity_context* context, void* pointer, affinity_error* error);
+/* As cudaMallocAsync and cudaFreeAsync, on any stream of the rank's devices and from any thread. */
+affinity_status affinity_allocate_async(const affinity_context* context, size_t bytes, void* stream, void** pointer,
+                                        affinity_error* error);
+affinity_status affinity_deallocate_async(const affinity_context* context, void* pointer, void* stream,
+                                          affinity_error* error);
 affinity_status affinity_charge(const affinity_context* context, int index, size_t bytes, affinity_error* error);
 affinity_status affinity_refund(const affinity_context* context, int index, size_t bytes, affinity_error* error);
 affinity_status affinity_trim(const affinity_context* context, affinity_error* error);

@@ -20,6 +20,10 @@ affinity_status affinity_exchange_budget(affinity_context* context, affinity_err
     return with(context, error, [](auto& gpu) { gpu.exchange_budget(); });
 }
 
+affinity_status affinity_exchange_budget_for(affinity_context* context, size_t bytes, affinity_error* error) {
+    return with(context, error, [&](auto& gpu) { gpu.exchange_budget(bytes); });
+}
+
 affinity_status affinity_exchange_to_verify(affinity_context* context, int group, int communicator, int* was_right,
                                             affinity_error* error) {
     set_if_wanted(was_right, 0);
@@ -118,6 +122,20 @@ affinity_status affinity_allocate_labelled(const affinity_context* context, int 
 
 affinity_status affinity_deallocate(const affinity_context* context, void* pointer, affinity_error* error) {
     return with(context, error, [&](auto& gpu) { gpu.deallocate(pointer); });
+}
+
+affinity_status affinity_allocate_async(const affinity_context* context, size_t bytes, void* stream, void** pointer,
+                                        affinity_error* error) {
+    return with(context, pointer, error, [&]<class Backend>(const device_context<Backend>& gpu) {
+        return gpu.allocate_async(bytes, static_cast<typename Backend::stream_type>(stream));
+    });
+}
+
+affinity_status affinity_deallocate_async(const affinity_context* context, void* pointer, void* stream,
+                                          affinity_error* error) {
+    return with(context, error, [&]<class Backend>(const device_context<Backend>& gpu) {
+        gpu.deallocate_async(pointer, static_cast<typename Backend::stream_type>(stream));
+    });
 }
 
 affinity_status affinity_charge(const affinity_context* context, int index, size_t bytes, affinity_error* error) {

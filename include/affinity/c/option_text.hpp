@@ -18,7 +18,7 @@ namespace AFFINITY_NAMESPACE::detail {
     return word;
 }
 
-[[nodiscard]] inline std::string_view unquoted(std::string_view value) {
+[[nodiscard]] inline std::string_view without_quotes(std::string_view value) {
     if (!value.starts_with('"') && !value.starts_with('\'')) return value;
     if (value.size() < 2 || value.back() != value.front()) throw bad_option{"the quotes do not match. Close them."};
     return value.substr(1, value.size() - 2);
@@ -47,7 +47,7 @@ inline void set_c_option(c_options& parsed, std::string_view word) {
     const option_entry* entry = find_option(name);
     std::string_view value = word.substr(equals + 1);
     try {
-        value = unquoted(value);
+        value = without_quotes(value);
         if (name == "simulated_gpus") {
             parsed.simulated_gpus = read_count<1, 64>(value);
         } else if (name == "simulated_memory") {

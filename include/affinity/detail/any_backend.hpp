@@ -47,6 +47,7 @@ public:
     [[nodiscard]] virtual std::unique_ptr<any_backend> clone() const = 0;
     [[nodiscard]] virtual std::string_view name() const = 0;
     [[nodiscard]] virtual const node_reader& node() const = 0;
+    [[nodiscard]] virtual std::unique_ptr<memory_tool> attach_memory_tool() const = 0;
 
     [[nodiscard]] virtual std::vector<device_info> devices() = 0;
     [[nodiscard]] virtual opaque open(int ordinal) const = 0;
@@ -70,6 +71,7 @@ public:
     [[nodiscard]] virtual bool is_capturing(opaque stream) const = 0;
     [[nodiscard]] virtual bool is_per_thread(opaque stream) const = 0;
     [[nodiscard]] virtual std::optional<int> device_of(opaque stream) const = 0;
+    [[nodiscard]] virtual std::optional<std::uint64_t> stream_id(opaque stream) const = 0;
 
     [[nodiscard]] virtual opaque create_event() const = 0;
     virtual void destroy_event(opaque event) const = 0;
@@ -108,6 +110,7 @@ public:
         if constexpr (requires(const Backend& backend) { backend.node(); }) return runtime.node();
         return this_node();
     }
+    std::unique_ptr<memory_tool> attach_memory_tool() const override { return memory_tool_of<Backend>::attach(); }
 
     std::vector<device_info> devices() override { return runtime.devices(); }
     opaque open(int ordinal) const override { return to_opaque(runtime.open(ordinal)); }
@@ -137,6 +140,9 @@ public:
     bool is_capturing(opaque stream) const override { return runtime.is_capturing(stream_of(stream)); }
     bool is_per_thread(opaque stream) const override { return runtime.is_per_thread(stream_of(stream)); }
     std::optional<int> device_of(opaque stream) const override { return runtime.device_of(stream_of(stream)); }
+    std::optional<std::uint64_t> stream_id(opaque stream) const override {
+        return runtime.stream_id(stream_of(stream));
+    }
 
     opaque create_event() const override { return to_opaque(runtime.create_event()); }
     void destroy_event(opaque event) const override { runtime.destroy_event(event_of(event)); }

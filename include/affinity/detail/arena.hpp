@@ -3,6 +3,8 @@
 #include <affinity/detail/heap.hpp>
 #include <affinity/detail/thread.hpp>
 
+#include <optional>
+
 namespace AFFINITY_NAMESPACE::detail {
 
 /// Whether `bytes` is a size that `used` could have been allocated with.
@@ -29,10 +31,10 @@ struct alignas(128) arena {
         return pointer_to(taken->address);
     }
 
-    /// Takes the lock. Null where the core has to take over.
-    [[nodiscard]] void* try_allocate(std::size_t bytes, block::state use) {
+    /// Takes the lock. Null where the core has to take over. A stream's arena serves only the stream of its epoch.
+    [[nodiscard]] void* try_allocate(std::size_t bytes, block::state use, std::optional<std::uint64_t> in_epoch = {}) {
         const std::lock_guard locked{lock};
-        if (bytes - 1 >= medium_chunk || detours != 0) [[unlikely]]
+        if (bytes - 1 >= medium_chunk || detours != 0 || (in_epoch && *in_epoch != epoch)) [[unlikely]]
             return nullptr;
         const std::size_t size = round_up(bytes, block_alignment);
         block* found = fit(size);
@@ -44,11 +46,13 @@ struct alignas(128) arena {
     }
 
     /// Takes the lock. False where the core has to take over.
-    [[nodiscard]] bool try_free(const void* pointer, std::size_t bytes, block::state use, std::uint64_t made_in) {
+    [[nodiscard]] bool try_free(const void* pointer, std::optional<std::size_t> bytes, block::state use,
+                                std::uint64_t made_in) {
         const std::lock_guard locked{lock};
         block* found = blocks.find(pointer);
-        if (found == nullptr || found->is != use || (found->graphs | found->events) != 0 || !has_size(*found, bytes) ||
-            found->source->size > medium_chunk || detours != 0 || made_in != epoch) [[unlikely]]
+        if (found == nullptr || found->is != use || (found->graphs | found->events) != 0 ||
+            (bytes && !has_size(*found, *bytes)) || found->source->size > medium_chunk || detours != 0 ||
+            made_in != epoch) [[unlikely]]
             return false;
         owners -= use == block::state::buffer ? 1 : 0;
         live -= found->size;
@@ -63,7 +67,7 @@ struct alignas(128) arena {
     std::size_t live = 0;
     std::size_t peak = 0;    ///< of `live`, since the pool last looked
     std::size_t owners = 1;  ///< of the lane: its context and its buffers
-    std::uint64_t epoch = 0; ///< counts the adopted streams that the lane has given back
+    std::uint64_t epoch = 0; ///< counts the adopted streams that the lane has given back; a stream's is its id
     heap blocks;
 };
 

@@ -39,6 +39,7 @@ struct handle_factory {
     const std::type_info& traits; ///< compared by name, so the same across shared objects
     std::string_view name;
     std::size_t (*charge)(const any_backend& runtime, int ordinal);
+    bool (*spares_captures)(int ordinal);
     std::unique_ptr<any_handle> (*create)(opaque stream);
 };
 
@@ -130,6 +131,8 @@ public:
 
     [[nodiscard]] virtual void* allocate(std::size_t bytes, std::string_view label) = 0;
     virtual void deallocate(void* pointer) = 0;
+    [[nodiscard]] virtual void* allocate_async(std::size_t bytes, opaque stream) = 0;
+    virtual void deallocate_async(void* pointer, opaque stream) = 0;
     /// For a free that failed and may not throw: the block is reused after the next wait for the device.
     virtual void discard(void* pointer) noexcept = 0;
     virtual void charge(std::size_t bytes) = 0;
@@ -147,6 +150,8 @@ public:
     const std::uint64_t incarnation = runtime->incarnation(binding);
     const bool checking;
     const fork_guard fork;
+    /// By stream id, wrapping round: the arena that last served such a stream of the program's.
+    std::array<std::atomic<arena*>, 256> stream_arenas{};
 
 protected:
     device_core(std::unique_ptr<const any_backend> backend, int number, opaque opened, bool checks)
@@ -194,6 +199,22 @@ struct typed_device {
     const device_core& core;
 };
 
+/// Calls `use(arena, id)` if a stream of the program's is not being captured, and one of `devices` may have its arena.
+/// Gives whether that succeeded.
+template <backend Backend, class Use>
+[[nodiscard]] bool with_stream_arena(const Backend& runtime, const std::vector<device_core*>& devices,
+                                     typename Backend::stream_type stream, Use use) {
+    const std::optional<std::uint64_t> id = runtime.is_capturing(stream) ? std::nullopt : runtime.stream_id(stream);
+    if (!id) [[unlikely]]
+        return false;
+    for (const device_core* device : devices) {
+        arena* const known = device->stream_arenas[*id % device->stream_arenas.size()].load(std::memory_order_acquire);
+        if (known != nullptr && use(*known, *id)) [[likely]]
+            return true;
+    }
+    return false;
+}
+
 class channel;
 
 /// A group of any type. It holds no communicator between calls, so none has to be freed.
@@ -214,10 +235,13 @@ public:
 
 /// What the plan gives one rank.
 struct rank_summary {
-    struct device {
-        device_info info{};
+    struct share {
         int sharers = 0;
         std::size_t budget = 0;
+    };
+    struct device {
+        device_info info{};
+        share planned{};
     };
 
     int local_rank = 0;
@@ -234,9 +258,14 @@ public:
     virtual ~rank_core() = default;
 
     /// Collective, in `ranks` or else in the group that it has. Gives whether the sharing counts stayed the same.
-    virtual bool exchange(any_group* ranks, any_backend& runtime, rank_summary& summary) = 0;
+    virtual bool exchange(any_group* ranks, std::optional<std::size_t> need, any_backend& runtime,
+                          rank_summary& summary) = 0;
+    /// Among all claims that are live now; as `planned` once it is closed.
+    [[nodiscard]] virtual rank_summary::share share_of(std::size_t index, rank_summary::share planned) const = 0;
     /// The device that `pointer` is on; the first, if it is on none of them.
     [[nodiscard]] virtual device_core& home_of(const void* pointer) const = 0;
+    /// The same for a stream. A default stream is on the thread's current device.
+    [[nodiscard]] virtual device_core& home_of_stream(opaque stream) const = 0;
     [[nodiscard]] virtual std::string report() const = 0;
     virtual void close() = 0;
 

@@ -29,7 +29,9 @@ public:
     explicit handle_adapter(opaque stream)
         : value{Traits::create(from_opaque<typename Backend::stream_type>(stream))} {}
 
-    [[nodiscard]] static handle_factory factory() { return {typeid(Traits), Traits::name, charge, create}; }
+    [[nodiscard]] static handle_factory factory() {
+        return {typeid(Traits), Traits::name, charge, spares_captures, create};
+    }
 
     void destroy() override { Traits::destroy(value); }
     bool reset(opaque lane_stream) override {
@@ -57,6 +59,10 @@ private:
         } else {
             return Traits::charge;
         }
+    }
+    static bool spares_captures([[maybe_unused]] int ordinal) {
+        if constexpr (requires { Traits::spares_captures(ordinal); }) return Traits::spares_captures(ordinal);
+        return true;
     }
     static std::unique_ptr<any_handle> create(opaque stream) {
         return std::unique_ptr<any_handle>{new handle_adapter{stream}};

@@ -41,5 +41,8 @@ enum class library_kind { blas, solver, sparse };
 /// The device memory that one handle takes, given this process's environment.
 [[nodiscard]] AFFINITY_CORE std::size_t handle_charge(gpu_vendor vendor, library_kind library,
                                                       gpu_generation generation);
+/// False where making the handle while any stream is being captured would end the process.
+[[nodiscard]] AFFINITY_CORE bool handle_spares_captures(gpu_vendor vendor, library_kind library,
+                                                        gpu_generation generation);
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -66,7 +66,7 @@ module affinity
         procedure :: budget, available, largest_block, charge, refund, trim => context_trim
         procedure :: statistics, pinned_statistics, memory_report
         procedure :: bind => context_bind, synchronize => context_synchronize
-        procedure :: acquire, make_lane, adopt_stream
+        procedure :: acquire, make_lane, adopt_stream, allocate_async, deallocate_async
         procedure :: c_handle => context_c_handle
     end type
 
@@ -164,9 +164,20 @@ contains
         call deliver(last, stat, errmsg)
     end subroutine
 
-    subroutine exchange_budget(self, stat, errmsg)
+    ! A negative need is none: refusing it here would leave the other ranks waiting.
+    subroutine exchange_budget(self, stat, errmsg, need)
         class(affinity_context), intent(in) :: self
         include "status_arguments.inc"
+        integer(c_size_t), intent(in), optional :: need
+        type(outcome) :: last
+
+        if (present(need)) then
+            if (need >= 0) then
+                last%status = c_exchange_budget_for(self%handle, need, last%message)
+                call deliver(last, stat, errmsg)
+                return
+            end if
+        end if
         call perform(c_exchange_budget, self%handle, stat, errmsg)
     end subroutine
 
@@ -311,6 +322,32 @@ contains
         character(:), allocatable :: text
         call read_text(c_memory_report, self%handle, index, text, stat, errmsg)
     end function
+
+    subroutine allocate_async(self, address, bytes, stream, stat, errmsg)
+        class(affinity_context), intent(in) :: self
+        type(c_ptr), intent(out) :: address
+        integer(c_size_t), intent(in) :: bytes
+        type(c_ptr), intent(in) :: stream
+        include "status_arguments.inc"
+        type(outcome) :: last
+
+        address = c_null_ptr
+        last = negative_size()
+        if (bytes >= 0) last%status = c_allocate_async(self%handle, bytes, stream, address, last%message)
+        call deliver(last, stat, errmsg)
+    end subroutine
+
+    subroutine deallocate_async(self, address, stream, stat, errmsg)
+        class(affinity_context), intent(in) :: self
+        type(c_ptr), intent(inout) :: address
+        type(c_ptr), intent(in) :: stream
+        include "status_arguments.inc"
+        type(outcome) :: last
+
+        last%status = c_deallocate_async(self%handle, address, stream, last%message)
+        if (last%status == AFFINITY_SUCCESS) address = c_null_ptr
+        call deliver(last, stat, errmsg)
+    end subroutine
 
     subroutine charge(self, bytes, index, stat, errmsg)
         class(affinity_context), intent(in) :: self

@@ -1,4 +1,4 @@
-    ! The functions of c_interface/declarations.h.
+    ! The functions of c/declarations.h.
     abstract interface
         integer(c_int) function c_action(handle, message) bind(C)
             import
@@ -79,6 +79,12 @@
             integer(c_size_t), value :: bytes
             character(kind=c_char) :: message(*)
         end function
+        integer(c_int) function c_size_action(handle, bytes, message) bind(C)
+            import
+            type(c_ptr), value :: handle
+            integer(c_size_t), value :: bytes
+            character(kind=c_char) :: message(*)
+        end function
         subroutine c_destructor(handle) bind(C)
             import
             type(c_ptr), value :: handle
@@ -86,6 +92,7 @@
     end interface
 
     procedure(c_action), bind(C, name="affinity_exchange_budget") :: c_exchange_budget
+    procedure(c_size_action), bind(C, name="affinity_exchange_budget_for") :: c_exchange_budget_for
     procedure(c_action), bind(C, name="affinity_close") :: c_close
     procedure(c_action), bind(C, name="affinity_synchronize") :: c_synchronize
     procedure(c_action), bind(C, name="affinity_trim") :: c_trim
@@ -156,6 +163,20 @@
             type(c_ptr), value :: handle, stream
             integer(c_int), value :: index
             type(c_ptr), intent(out) :: lane
+            character(kind=c_char) :: message(*)
+        end function
+        integer(c_int) function c_allocate_async(handle, bytes, stream, address, message) &
+            bind(C, name="affinity_allocate_async")
+            import
+            type(c_ptr), value :: handle, stream
+            integer(c_size_t), value :: bytes
+            type(c_ptr), intent(out) :: address
+            character(kind=c_char) :: message(*)
+        end function
+        integer(c_int) function c_deallocate_async(handle, address, stream, message) &
+            bind(C, name="affinity_deallocate_async")
+            import
+            type(c_ptr), value :: handle, address, stream
             character(kind=c_char) :: message(*)
         end function
         integer(c_int) function c_allocate(handle, index, bytes, label, address, message) &

@@ -100,11 +100,16 @@ CONFORMANCE_CASE("device, pinned and plain memory are told apart") {
         CHECK(tested.runtime.home_of(address).where == home_kind::device);
         CHECK(tested.runtime.home_of(address).ordinal == 0);
     }
-    CHECK(tested.runtime.is_exportable(tested.memory));
     const pinned host{tested.runtime, tested.bytes};
     CHECK(tested.runtime.home_of(host.data() + 1).where == home_kind::every_device);
     CHECK(tested.runtime.home_of(&tested).where == home_kind::host_only);
     CHECK_FALSE(tested.has_pending_error());
+}
+
+CONFORMANCE_CASE("device memory can be exported") {
+    if (!runs_kernels()) return skip_case("the model has no driver to export through");
+    with_streams<Rig> tested;
+    CHECK(tested.runtime.is_exportable(tested.memory));
 }
 
 CONFORMANCE_CASE("pinned memory serves every device, and a copy into it does not wait") {

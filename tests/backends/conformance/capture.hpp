@@ -8,6 +8,9 @@
 
 namespace conformance {
 
+template <rig Rig>
+constexpr bool is_hip = Rig::threads_start_on_device_0;
+
 template <class Step>
 [[nodiscard]] bool is_refused(Step step) {
     try {
@@ -86,7 +89,8 @@ struct calls_beside_capture : with_streams<Rig> {
         {"wait", [this] { this->runtime.wait(this->second, this->event); }}};
     const named_calls never_allowed{
         {"synchronize_device", [this] { this->runtime.synchronize_device(); }},
-        {"synchronize_stream on the capture", [this] { this->runtime.synchronize_stream(this->first); }},
+        {"synchronize_stream on the capture", [this] { this->runtime.synchronize_stream(this->first); }}};
+    const named_calls only_under_hip{
         {"waiting for an event outside", [this] { this->runtime.wait(this->first, this->event); }}};
     const std::uint64_t incarnation = this->runtime.incarnation(this->binding);
 };
@@ -124,9 +128,11 @@ CONFORMANCE_CASE("queries and work on other streams spare a capture in every mod
     check_in_every_mode(tested, tested.safe, [](auto... /*modes*/) { return false; });
 }
 
-CONFORMANCE_CASE("waiting for the device, for the captured stream or for work outside invalidates it in every mode") {
+CONFORMANCE_CASE(
+    "waiting for the device, the captured stream or, under CUDA, work outside invalidates it in every mode") {
     calls_beside_capture<Rig> tested;
     check_in_every_mode(tested, tested.never_allowed, [](auto... /*modes*/) { return true; });
+    check_in_every_mode(tested, tested.only_under_hip, [](auto... /*modes*/) { return !is_hip<Rig>; });
 }
 
 /// A library that used the default stream while it makes a handle would invalidate the capture of any lane.
@@ -150,6 +156,7 @@ CONFORMANCE_CASE("each library's handle can be made inside a relaxed capture of 
 }
 
 CONFORMANCE_CASE("destroying a BLAS handle invalidates even a relaxed capture") {
+    if (is_hip<Rig>) return skip_case("rocBLAS waits for the device only if the handle has a workspace");
     calls_beside_capture<Rig> tested;
     using blas = typename calls_beside_capture<Rig>::blas;
     const auto handle = blas::create(tested.second);
@@ -215,7 +222,8 @@ CONFORMANCE_CASE("a stream that waits for a captured event joins the capture, an
     CHECK_FALSE(runtime.is_capturing(tested.second));
 }
 
-CONFORMANCE_CASE("an event that was recorded in a capture answers nothing until it is recorded again") {
+CONFORMANCE_CASE(
+    "an event that was recorded in a capture answers nothing in it, nor under CUDA until it is recorded again") {
     with_streams<Rig> tested;
     const auto& runtime = tested.runtime;
     runtime.begin_capture(tested.first);
@@ -226,21 +234,22 @@ CONFORMANCE_CASE("an event that was recorded in a capture answers nothing until 
     }
     SUBCASE("after it") {
         CHECK(capture_survives<Rig>(tested, tested.first));
-        CHECK(is_refused([&] { return runtime.is_done(tested.event); }));
-        CHECK(is_refused([&] { runtime.synchronize_event(tested.event); }));
-        CHECK(is_refused([&] { runtime.wait(tested.second, tested.event); }));
+        CHECK(is_refused([&] { return runtime.is_done(tested.event); }) != is_hip<Rig>);
+        CHECK(is_refused([&] { runtime.synchronize_event(tested.event); }) != is_hip<Rig>);
+        CHECK(is_refused([&] { runtime.wait(tested.second, tested.event); }) != is_hip<Rig>);
     }
     runtime.record(tested.event, tested.first);
     CHECK_NOTHROW(runtime.synchronize_event(tested.event));
 }
 
-CONFORMANCE_CASE("the default stream invalidates the capture of a blocking stream only") {
+CONFORMANCE_CASE("a fill on the default stream invalidates only the capture of a blocking stream, under CUDA") {
     with_streams<Rig> tested;
     for (const bool blocking : {false, true}) {
         const auto stream = tested.runtime.create_stream(blocking);
         tested.runtime.begin_capture(stream);
-        CHECK(is_refused([&] { tested.runtime.fill(tested.memory, std::byte{}, kib, {}); }) == blocking);
-        CHECK(capture_survives<Rig>(tested, stream) != blocking);
+        const bool invalidates = blocking && !is_hip<Rig>;
+        CHECK(is_refused([&] { tested.runtime.fill(tested.memory, std::byte{}, kib, {}); }) == invalidates);
+        CHECK(capture_survives<Rig>(tested, stream) != invalidates);
         tested.runtime.destroy_stream(stream);
     }
 }

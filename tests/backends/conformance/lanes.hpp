@@ -25,19 +25,24 @@ CONFORMANCE_CASE("each thread gets its own stream and handle, on the device") {
 }
 
 CONFORMANCE_CASE("a lane's BLAS handle multiplies in the order of its stream") {
+    if (!runs_kernels()) return skip_case("the model runs no kernels");
     with_context<Rig> tested{{.blocking_streams = false}};
     const auto lane = tested.gpu.acquire();
     CHECK((affinity::detail::blas_of<typename Rig::backend>::stream_of(lane.blas()) == lane.stream()));
     CHECK(multiplies_correctly(tested.gpu.runtime(), lane));
 }
 
-CONFORMANCE_CASE("check accepts device and pinned memory, and names a plain host pointer") {
+CONFORMANCE_CASE("check accepts device and pinned memory, and names a plain host pointer that the GPU cannot use") {
     with_context<Rig> tested{{.check = true}};
     const auto lane = tested.gpu.acquire();
     const auto block = lane.template make_buffer<char>(kib);
     const pinned host{tested.gpu.runtime(), 64 * kib};
     CHECK_NOTHROW(lane.check(block, block.data() + 1, host.data()));
-    CHECK_THROWS_WITH_AS(lane.check(block, &tested), doctest::Contains("pointer 2"), affinity::wrong_device);
+    if (tested.gpu.runtime().home_of(&tested).is_addressable) {
+        CHECK_NOTHROW(lane.check(block, &tested));
+    } else {
+        CHECK_THROWS_WITH_AS(lane.check(block, &tested), doctest::Contains("pointer 2"), affinity::wrong_device);
+    }
     CHECK_FALSE(tested.has_pending_error());
 }
 
@@ -107,7 +112,7 @@ CONFORMANCE_CASE("a graph that the program captured keeps its temporary until it
 }
 
 CONFORMANCE_CASE("a capture that needs its lane's cached memory waits for the lane's earlier work") {
-    if (!Rig::graphs_keep_objects()) return;
+    if (!Rig::graphs_keep_objects()) return skip_case("the runtime's graphs keep no objects");
     with_context<Rig> tested{{.cap = 256 * mib}};
     const auto lane = tested.gpu.acquire();
     lane.template make_buffer<char>(200 * mib).reset();
@@ -116,6 +121,64 @@ CONFORMANCE_CASE("a capture that needs its lane's cached memory waits for the la
     CHECK_NOTHROW(lane.template make_buffer<char>(200 * mib).reset());
     CHECK(busy.is_over());
     tested.gpu.runtime().destroy_graph(tested.gpu.runtime().end_capture(lane.stream()));
+}
+
+CONFORMANCE_CASE("a lane works after a capture has failed, be that the lane's or the program's") {
+    with_context<Rig> tested;
+    const auto& runtime = tested.gpu.runtime();
+    const auto ruin = [&] { affinity::detail::attempt([&] { runtime.synchronize_device(); }); };
+    CHECK_THROWS_AS(static_cast<void>(tested.gpu.acquire().capture(ruin)), affinity::backend_error);
+    CHECK(multiplies_correctly(runtime, tested.gpu.acquire()));
+    const auto stream = tested.gpu.acquire().stream();
+    tested.begin_capture(stream, capture_mode::global);
+    ruin();
+    tested.abandon_capture(stream);
+    CHECK(multiplies_correctly(runtime, tested.gpu.acquire()));
+}
+
+CONFORMANCE_CASE("a stream's id is its own for ever") {
+    with_streams<Rig> tested;
+    if (!tested.runtime.stream_id(tested.first)) return skip_case("the runtime gives streams no id");
+    std::set ids{tested.runtime.stream_id(tested.first)};
+    for (int count = 0; count < 8; ++count) {
+        const auto stream = tested.runtime.create_stream(false);
+        CHECK(ids.insert(tested.runtime.stream_id(stream)).second);
+        tested.runtime.destroy_stream(stream);
+    }
+    CHECK(ids.contains(tested.runtime.stream_id(tested.first)));
+}
+
+CONFORMANCE_CASE("allocate_async orders blocks on every kind of stream, and in a capture") {
+    with_context<Rig> tested{{.cap = 64 * mib}};
+    const auto& runtime = tested.gpu.runtime();
+    const pinned host{runtime, mib};
+    const auto own = runtime.create_stream(false), other = runtime.create_stream(false);
+    const auto step = [&](auto stream, int value) {
+        void* const block = tested.gpu.allocate_async(48 * mib, stream);
+        runtime.fill(block, static_cast<std::byte>(value), mib, stream);
+        runtime.copy(host.data(), block, mib, stream);
+        tested.gpu.deallocate_async(block, stream);
+    };
+    for (const auto stream : {decltype(own){}, Rig::per_thread_stream().value_or(other), other}) {
+        const stall<Rig> busy{tested, own};
+        step(own, 1);
+        step(stream, 2);
+        runtime.synchronize_stream(stream);
+        CHECK(busy.is_over());
+        CHECK(host.holds(2));
+    }
+    if (Rig::graphs_keep_objects()) {
+        tested.begin_capture(own, capture_mode::global);
+        step(own, 3);
+        const auto graph = runtime.end_capture(own);
+        CHECK_THROWS_AS(step(other, 4), affinity::out_of_memory);
+        runtime.launch(graph, own);
+        runtime.synchronize_stream(own);
+        CHECK(host.holds(3));
+        runtime.destroy_graph(graph);
+    }
+    for (const auto stream : {own, other}) runtime.destroy_stream(stream);
+    CHECK_FALSE(tested.has_pending_error());
 }
 
 CONFORMANCE_CASE("the largest block can be had when the program has taken most of the GPU by itself") {

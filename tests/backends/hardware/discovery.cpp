@@ -13,7 +13,7 @@ const char* hardware::reason_to_skip(std::string_view suite) {
     for (const affinity::device_info& device : devices) std::puts(to_string(device).c_str());
     if (suite == "no_device") return devices.empty() ? nullptr : "there is a GPU";
     if (devices.empty()) return "there is no GPU";
-    if ((suite == "contexts" || suite == "two_gpus") && !vendor_rig::has_context(0).has_value())
+    if (suite == "contexts" && !vendor_rig::has_context(0).has_value())
         return "the runtime cannot say which devices have a context";
     if (suite == "two_gpus" && devices.size() < 2) return "there is only one GPU";
     if (suite == "green_context" && !has_green_contexts()) return "the toolkit or the driver has no green contexts";

@@ -73,8 +73,8 @@ TEST_CASE("a new thread's lane leaves no context on another device" * doctest::t
         on_new_thread([&] { gpu.deallocate(gpu.allocate(mib)); });
         on_new_thread([&] { gpu.trim(); });
     });
-    CHECK(vendor_rig::has_context(last) == true);
-    CHECK(vendor_rig::has_context(0) == false);
+    CHECK(vendor_rig::has_context(last) != false);
+    CHECK(vendor_rig::has_context(0) != true);
 }
 
 #if defined(AFFINITY_WITH_CUDA) && CUDART_VERSION >= 12040

@@ -53,6 +53,7 @@ TEST_CASE("four ranks get equal budgets, and can all fill them at once" * doctes
 }
 
 TEST_CASE("the budget is taken again after one rank allocates outside the pool" * doctest::test_suite("ranks")) {
+    if (!runs_kernels()) return skip_case("each process has the model's memory to itself");
     barrier(); // the last test's memory is back
     context gpu{affinity::options{.gpu = "0", .threads = 4}};
     check_products(gpu);

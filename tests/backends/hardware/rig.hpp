@@ -56,6 +56,11 @@ struct vendor_rig {
     static void begin_capture(stream_type stream, affinity::simulated::capture_mode mode) {
         CHECK(VENDOR(StreamBeginCapture)(stream, static_cast<VENDOR(StreamCaptureMode)>(mode)) == VENDOR(Success));
     }
+    static void abandon_capture(stream_type stream) {
+        VENDOR(Graph_t) graph = nullptr;
+        CHECK(VENDOR(StreamEndCapture)(stream, &graph) != VENDOR(Success));
+        static_cast<void>(VENDOR(GetLastError)());
+    }
 };
 TYPE_TO_STRING(vendor_rig);
 

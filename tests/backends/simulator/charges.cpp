@@ -51,7 +51,7 @@ TEST_CASE("AMD's handles grow with MI300, and follow ROCBLAS_DEVICE_MEMORY_SIZE"
     CHECK(amd_mib(library_kind::blas, radeon) == 32);
     CHECK(amd_mib(library_kind::solver, mi250x, "268435456") == 256);
     CHECK(amd_mib(library_kind::blas, mi300, "0x100000") == 2);
-    CHECK(amd_mib(library_kind::sparse, mi300, "268435456") == 4);
+    CHECK(amd_mib(library_kind::sparse, mi300, "268435456") == 10);
 }
 
 TEST_CASE("an MI300A with a generic name is known by its PCI device id") {

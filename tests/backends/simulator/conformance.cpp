@@ -18,6 +18,9 @@ struct simulated_rig {
         backend::launch_callback(stream, [=] { function(argument); });
     }
     void begin_capture(stream_type stream, backend::capture_mode mode) const { runtime.begin_capture(stream, mode); }
+    void abandon_capture(stream_type stream) const {
+        static_cast<void>(affinity::detail::attempt([&] { runtime.destroy_graph(runtime.end_capture(stream)); }));
+    }
 };
 using under_cuda_rule = simulated_rig<false>;
 using under_hip_rule = simulated_rig<true>;

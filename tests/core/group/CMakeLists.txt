@@ -1,4 +1,4 @@
-unit_tests(group contexts.cpp meeting.cpp meeting_directory.cpp)
+unit_tests(group claims.cpp contexts.cpp meeting.cpp meeting_directory.cpp)
 
 affinity_program(print_rank CORE SOURCES print_rank.cpp)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})

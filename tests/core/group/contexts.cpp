@@ -105,10 +105,29 @@ TEST_CASE("the budget is taken again over the first meeting's connections") {
     CHECK(second.result() == "1/2 on 0 with 2, same budget");
 }
 
+TEST_CASE("a group that is smaller than its launcher says still spreads, and counts its sharers") {
+    const meeting_place place;
+    const auto body = [] {
+        const context gpu{affinity::thread_groups(1).front()};
+        affinity::local_group all;
+        const auto barrier = [&] { static_cast<void>(connect(all, {}).count_before(false)); };
+        barrier();
+        std::string text = summary(gpu);
+        barrier();
+        return text;
+    };
+    std::array<std::optional<process>, 4> ranks;
+    for (int rank = 0; rank < 4; ++rank) ranks.at(static_cast<std::size_t>(rank)).emplace(place.rank(rank, 4), body);
+    std::multiset<std::string> results;
+    for (std::optional<process>& rank : ranks) results.insert(rank->result());
+    CHECK(results.count("0/1 on 0 with 2") == 2);
+    CHECK(results.count("0/1 on 1 with 2") == 2);
+}
+
 TEST_CASE("single_process meets nobody, even under a launcher that cannot be read") {
     const meeting_place place;
     const auto body = [] { return summary(context{affinity::single_process{}}); };
-    CHECK(process(place.rank(3, 4), body).result() == "0/1 on 0 with 1");
+    CHECK(process(place.rank(3, 4), body).result() == "0/1 on 1 with 1");
     CHECK(process(place.variable() + "PMI_SIZE=4", body).result() == "0/1 on 0 with 1");
 }
 

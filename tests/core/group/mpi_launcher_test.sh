@@ -33,5 +33,5 @@ two_jobs() {
     wait $!
 }
 expect "two jobs at once" "$three_ranks"$'\n'"$three_ranks" two_jobs
-expect "no file is left" "" find "$scratch" -mindepth 2
+expect "no file of a meeting is left" "" find "$scratch" -mindepth 2 -not -name 'claims-*'
 finish

@@ -47,6 +47,7 @@ public:
 
     /// Waits until the process has stopped itself.
     void await_stop() const { REQUIRE(::waitpid(id_, nullptr, WUNTRACED) == id_); }
+    [[nodiscard]] pid_t id() const { return id_; }
     void resume() const { ::kill(id_, SIGCONT); }
 
     /// Whether it serves a meeting that `clients` have come to: it has a socket for each, and one that listens.

@@ -127,7 +127,7 @@ struct filled_pool {
     std::vector<affinity::lane<counting>> lanes;
 };
 
-TEST_CASE("each program completes in budgets that it nearly fills") {
+TEST_CASE("each program completes in budgets that it nearly fills" * doctest::test_suite("slow")) {
     const std::vector<bench::program> programs = bench::all_programs(TRACE_FOLDER);
     CHECK(programs.size() == 12);
     for (const bench::program& each : programs) {
@@ -151,6 +151,16 @@ TEST_CASE("at half fill a warm pool seldom calls the driver, even after a peak o
             pool.replay();
             CHECK(pool.replay() < 0.02);
         }
+}
+
+TEST_CASE("at half fill a program that repeats itself all but stops calling the driver" * doctest::test_suite("slow")) {
+    for (const bench::program& each : bench::all_programs(TRACE_FOLDER)) {
+        CAPTURE(each.name);
+        const filled_pool pool{each.steps, 50, 1};
+        int replays = 1;
+        while (replays < 16 && pool.replay() > 0.0015) ++replays;
+        CHECK(replays < 16);
+    }
 }
 
 } // namespace

@@ -90,7 +90,8 @@ TEST_CASE("what the context frees goes back to the driver, beyond a cache, unles
     for (const bool reserve : {false, true}) {
         const auto gpu = support::small_context(support::lone_process(), {.reserve = reserve});
         std::vector<void*> blocks;
-        for (const std::size_t size : {500, 100, 90, 80, 20, 20, 3, 1}) blocks.push_back(gpu.allocate(size * mib));
+        for (const std::size_t size : {500U, 100U, 90U, 80U, 20U, 20U, 3U, 1U})
+            blocks.push_back(gpu.allocate(size * mib));
         for (void* each : blocks) gpu.deallocate(each);
         CHECK((reserve ? gpu.runtime().used_bytes(0) == gib : gpu.runtime().used_bytes(0) <= 128 * mib));
         gpu.deallocate(gpu.allocate(60 * mib));
@@ -153,6 +154,17 @@ TEST_CASE("many lanes with one block each hold little more than those blocks") {
     blocks.reserve(lanes.size());
     for (support::lane& each : lanes) blocks.push_back((each = gpu.make_lane()).make_buffer<char>(3 * mib));
     CHECK(gpu.statistics().held == lanes.size() * 4 * mib);
+}
+
+TEST_CASE("a lane with a few large blocks of changing size caches only a few times their peak") {
+    const support::context gpu{affinity::single_process{}, {}, support::lone_process()};
+    const auto lane = gpu.acquire();
+    std::array<affinity::buffer<char, affinity::simulated>, 2> blocks;
+    for (std::size_t step = 0; step < 300; ++step) {
+        blocks[step % 2].reset();
+        blocks[step % 2] = lane.make_buffer<char>((34 + step * 37 % 64) * mib);
+    }
+    CHECK(gpu.statistics().held <= 4 * gpu.statistics().peak_in_use);
 }
 
 TEST_CASE("the handles of idle lanes go at trim, and before an out_of_memory") {

@@ -1,4 +1,4 @@
-unit_tests(placement optimality.cpp choices.cpp identity.cpp budgets.cpp findings.cpp report.cpp wire.cpp fitness.cpp
+unit_tests(placement optimality.cpp choices.cpp identity.cpp budgets.cpp claims.cpp findings.cpp report.cpp wire.cpp fitness.cpp
            verdicts.cpp readers.cpp started.cpp)
 
 affinity_program(nvml_stand_in LIBRARY MODULE SOURCES nvml_stand_in.cpp)

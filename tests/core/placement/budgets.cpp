@@ -8,17 +8,17 @@ int budget_of_lone_rank(std::size_t free_bytes, const options& wishes = {}) {
         with_devices(with(node({{0}}), wishes), [&](device_info& device) { device.free_bytes = free_bytes; }))[0];
 }
 
-TEST_CASE("the default headroom is 5%, at least 1 GiB and at most a quarter") {
+TEST_CASE("the default headroom is 5%, at least 1 GiB and at most an eighth") {
     CHECK(budget_of_lone_rank(80 * gib) == 77824);
     CHECK(budget_of_lone_rank(8 * gib) == 7168);
-    CHECK(budget_of_lone_rank(2 * gib) == 1536);
+    CHECK(budget_of_lone_rank(2 * gib) == 1792);
     CHECK(budget_of_lone_rank(8 * gib + 2 * mib - 1) == 7168);
 }
 
 TEST_CASE("headroom, fraction and cap shape the budget") {
     CHECK(budget_of_lone_rank(10 * gib, {.headroom = 0}) == 10240);
     CHECK(budget_of_lone_rank(10 * gib, {.headroom = "10%"}) == 9216);
-    CHECK(budget_of_lone_rank(10 * gib, {.fraction = 0.5}) == 4096);
+    CHECK(budget_of_lone_rank(10 * gib, {.fraction = 0.5}) == 4480);
     CHECK(budget_of_lone_rank(10 * gib, {.cap = "1001M"}) == 1000);
     CHECK(budget_of_lone_rank(10 * gib, {.cap = "25%"}) == 2560);
     CHECK(budget_of_lone_rank(10 * gib, {.cap = "1T"}) == 9216);
@@ -50,14 +50,14 @@ TEST_CASE("equal weights that are not exact in binary give equal shares") {
     CHECK(budget_of_lone_rank(10 * gib, {.headroom = 0, .fraction = 0.7}) == 7168);
 }
 
-TEST_CASE("integrated devices plan on half, within what the host and the cgroup have") {
+TEST_CASE("integrated devices leave an eighth of what the host and the cgroup have") {
     snapshot job =
         with_devices(with(node({{0}, {1}}), {.headroom = 0}), [](device_info& device) { device.integrated = true; });
-    CHECK(budgets_mib(job) == numbers{40960, 40960});
+    CHECK(budgets_mib(job) == numbers{71680, 71680});
     for (rank_record& record : job.ranks) record.memory_limits = {{"host", 100 * gib}};
-    CHECK(budgets_mib(job) == numbers{25600, 25600});
+    CHECK(budgets_mib(job) == numbers{44800, 44800});
     job.ranks[1].memory_limits.push_back({"/job/task_1", 10 * gib});
-    CHECK(budgets_mib(job) == numbers{25600, 5120});
+    CHECK(budgets_mib(job) == numbers{44800, 8960});
     CHECK(budgets_mib(with(job, {.headroom = 0, .fraction = 1})) == numbers{51200, 10240});
     CHECK(budgets_mib(with(job, {.headroom = 0, .integrated = false})) == numbers{81920, 81920});
 }
@@ -144,10 +144,40 @@ TEST_CASE("the page cache is not taken memory on an integrated NVIDIA GPU") {
         device.free_bytes = gib;
     });
     job.ranks[0].memory_limits = {{"host", 70 * gib}};
-    CHECK(budgets_mib(job) == numbers{512});
+    CHECK(budgets_mib(job) == numbers{1024});
     job.ranks[0].backend = "CUDA";
-    CHECK(budgets_mib(job) == numbers{35840});
+    CHECK(budgets_mib(job) == numbers{62720});
     CHECK(codes(job) == "integrated_memory");
+}
+
+TEST_CASE("a quota may be a list by local rank, in which each size has its unit") {
+    CHECK(budgets_mib(with(node({{0}, {0}, {0}}), {.headroom = 0, .quota = "8GiB,25%"})) == numbers{8192, 20480, 8192});
+    CHECK(to_string(read_sizes(" 1 G, 1000 b,10%")) == "1GiB,1000B,10%");
+    CHECK_THROWS_WITH_AS(static_cast<void>(read_sizes("1,5GiB")), doctest::Contains("ambiguous"), bad_option);
+}
+
+TEST_CASE("small needs are met, and the other ranks divide the rest") {
+    const auto budgets_for = [](std::initializer_list<std::optional<std::size_t>> needs) {
+        snapshot job = with(node(table(needs.size(), {0})), {.headroom = 0});
+        for (rank_record& record : job.ranks) record.devices[0].need_bytes = needs.begin()[record.rank];
+        return budgets_mib(job);
+    };
+    CHECK(budgets_for({8 * gib, std::nullopt, 70 * gib}) == numbers{9220, 36350, 36350});
+    CHECK(budgets_for({0, 0, 0, 100 * gib}) == numbers{4, 4, 4, 81908});
+    CHECK(budgets_for({16 * gib, 0}) == numbers{50176, 31744});
+}
+
+TEST_CASE("MIG compute instances of one GPU instance divide its memory") {
+    snapshot job = with_devices(with(node({{0}, {1}, {2}}), {.headroom = 0}), [](device_info& device) {
+        device.gpu_instance = device.pci[6] == '3' ? 2 : 1;
+        device.pci = "0000:07:00.0";
+    });
+    CHECK(budgets_mib(job) == numbers{40960, 40960, 81920});
+}
+
+TEST_CASE("the ranks stay within MPS's soft limit together") {
+    const auto limited = [](device_info& device) { device.soft_room_bytes = 20 * gib; };
+    CHECK(budgets_mib(with_devices(with(node({{0}, {0}}), {.headroom = 0}), limited)) == numbers{9640, 9640});
 }
 
 TEST_CASE("options that leave nothing are an error, and a full device is a warning") {

@@ -59,11 +59,35 @@ TEST_CASE("an integrated GPU is passed over only beside a discrete one, even a s
     CHECK(ordinals(with(job, {.integrated = true})) == table{{0}, {1}});
 }
 
-TEST_CASE("a GPU under a quarter free is passed over while one is at least half free") {
+TEST_CASE("a GPU under a quarter free is passed over while another has twice as much") {
     CHECK(ordinals(busy_node(2, {61, 40})) == table{{1}, {1}});
     CHECK(codes(busy_node(2, {61, 0})) == "shared_device device_passed_over");
     CHECK(ordinals(busy_node(2, {60, 0})) == table{{0}, {1}});
-    CHECK(ordinals(busy_node(2, {61, 41})) == table{{0}, {1}});
+    CHECK(ordinals(busy_node(2, {61, 42})) == table{{0}, {1}});
+    CHECK(ordinals(busy_node(1, {79, 41})) == table{{1}});
+}
+
+TEST_CASE("clearly more free memory breaks ties, after distance") {
+    CHECK(ordinals(busy_node(1, {30, 0, 0})) == table{{1}});
+    CHECK(ordinals(busy_node(1, {1, 0})) == table{{1}});
+    CHECK(ordinals(busy_node(1, {31, 30})) == table{{0}});
+    CHECK(ordinals(sized_node(1, {8, 16})) == table{{1}});
+    snapshot job = with_devices(busy_node(1, {30, 0}), [](device_info& device) { device.numa = device.ordinal; });
+    job.ranks[0].numa = {0};
+    CHECK(ordinals(job) == table{{0}});
+}
+
+TEST_CASE("a rank can ask for all GPUs that are fit") {
+    CHECK(ordinals(with(sized_node(2, {2, 32, 32}), {.devices = read_device_count("All")})) == table{{1, 2}, {1, 2}});
+}
+
+TEST_CASE("a refusal says so where two masks apply one on top of the other") {
+    snapshot job = node({{}});
+    job.ranks[0].masks = R"(ROCR_VISIBLE_DEVICES="1" CUDA_VISIBLE_DEVICES="1")";
+    job.ranks[0].backend = "HIP";
+    CHECK(contains(text_of(job, "no_device"), "env -u CUDA_VISIBLE_DEVICES"));
+    job.ranks[0].backend = "CUDA";
+    CHECK(contains(text_of(job, "no_device"), "Ask for enough GPUs"));
 }
 
 TEST_CASE("memory that the job's own ranks hold is never another's") {

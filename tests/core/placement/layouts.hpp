@@ -48,6 +48,12 @@ snapshot with_devices(snapshot job, Change change) {
     return job;
 }
 
+/// The claim of another launch's one rank, which has measured an idle GPU.
+inline gpu_claim claim_on(const device_info& gpu, std::size_t account) {
+    const std::size_t key = plan_node({{.devices = {gpu}}}).hardware.devices.at(0).key;
+    return {{key, key, account, account, account, unit_weight, gpu.total_bytes}, fmt::format("job{}", account)};
+}
+
 /// `of(rank's plan)` for each rank, in rank order.
 template <class Of>
 auto by_rank(const job_plan& plan, Of of) {

@@ -1,5 +1,6 @@
 // Stands in for NVML, with one 80 GiB GPU, "GPU-1". This process holds 1 GiB of it, and its parent 10 GiB. "GPU-2" is
 // the same as seen from a container, where process ids are the host's. "GPU-3" has a driver from before release 510.
+// "GPU-4" is a NUMA node with 9 GiB of the kernel's, and a MIG instance, and MPS has a soft limit on it.
 
 #include <unistd.h>
 
@@ -31,7 +32,7 @@ int nvmlInit_v2() { return 0; }
 int nvmlShutdown() { return 0; }
 
 int nvmlDeviceGetHandleByUUID(const char* uuid, void** gpu) {
-    static char numbers[] = "123";
+    static char numbers[] = "1234";
     *gpu = std::strncmp(uuid, "GPU-", 4) == 0 ? std::strchr(numbers, uuid[4]) : nullptr;
     return *gpu == nullptr ? not_found : 0;
 }
@@ -41,12 +42,27 @@ int nvmlDeviceGetMemoryInfo_v2(void* gpu, void* out) {
     if (number_of(gpu) == '3') return not_supported;
     if (memory.version != 0x02000028) return version_mismatch;
     memory = {memory.version, 81 * gib, gib, 69 * gib, 11 * gib};
+    if (number_of(gpu) == '4') memory.free -= 9 * gib;
     return 0;
 }
 
 int nvmlDeviceGetMemoryInfo(void* /*gpu*/, void* out) {
     const unsigned long long total_free_used[]{80 * gib, 75 * gib, 5 * gib};
     std::memcpy(out, total_free_used, sizeof total_free_used);
+    return 0;
+}
+
+int nvmlDeviceGetNumaNodeId(void* gpu, unsigned* node) { return *node = 1, number_of(gpu) == '4' ? 0 : not_supported; }
+int nvmlDeviceGetGpuInstanceId(void* gpu, unsigned* id) { return *id = 5, number_of(gpu) == '4' ? 0 : not_supported; }
+
+int nvmlDeviceGetMemoryLimits_v1(void* gpu, void* out) {
+    struct limits {
+        const char* cgroup;
+        unsigned long long soft, hard, used;
+    };
+    auto& asked = *static_cast<limits*>(out);
+    if (number_of(gpu) != '4' || std::strcmp(asked.cgroup, "/sys/fs/cgroup/job") != 0) return not_found;
+    asked = {asked.cgroup, 20 * gib, 40 * gib, gib};
     return 0;
 }
 

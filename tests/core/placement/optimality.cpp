@@ -18,6 +18,7 @@ struct random_node {
     bool sharing = true;
     bool any_gpu = false;
     numbers granted{}; ///< physical GPUs, or none for all
+    numbers claimed{}; ///< by physical GPU: the other accounts on it
 };
 
 random_node make_random_node(std::mt19937& random) {
@@ -86,6 +87,15 @@ random_node make_random_node(std::mt19937& random) {
             claimed[gpu] = true;
         }
     }
+    made.claimed.resize(made.gpus.size());
+    for (int count = below(2) * below(7); count > 0; --count) {
+        const auto gpu = static_cast<std::size_t>(below(static_cast<int>(made.gpus.size())));
+        gpu_claim claim = claim_on(made.gpus[gpu], static_cast<std::size_t>(count));
+        claim.later = below(6) == 0;
+        made.claimed[gpu] += claim.later ? 0 : 1;
+        // An account counts once, however many of its processes are there.
+        made.job.ranks[0].claims.insert(made.job.ranks[0].claims.end(), below(3) == 0 ? 2 : 1, claim);
+    }
     return made;
 }
 
@@ -93,13 +103,13 @@ random_node make_random_node(std::mt19937& random) {
 class brute_force {
 public:
     explicit brute_force(const random_node& made)
-        : made_{made}, loads_(made.gpus.size()), penalties_(made.gpus.size()) {
+        : made_{made}, loads_(made.gpus.size()), penalties_(made.gpus.size()), steps_(made.gpus.size()) {
         if (!made.any_gpu) judge_gpus();
         visit(0);
     }
 
-    /// The sums of penalties, of squared loads and of distances, and the ordinals.
-    std::optional<std::tuple<int, int, int, table>> best;
+    /// The sums of penalties, of squared loads, of distances and of steps below the most free memory, and the ordinals.
+    std::optional<std::tuple<int, int, int, int, table>> best;
 
     [[nodiscard]] bool has_unfit_gpu() const { return penalties_ != numbers(penalties_.size()); }
 
@@ -133,11 +143,27 @@ private:
             if (gpu.integrated && discrete) penalties_[index] = 3;
             if (gpu.mode == compute_mode::exclusive && !gpu.mps && eighths_taken(gpu) > 0) penalties_[index] = 4;
         }
-        const bool one_is_free = some([&](const device_info& gpu, int penalty) {
-            return penalty == 0 && !gpu.integrated && gpu.used_bytes && eighths_taken(gpu) <= 4;
+        std::size_t fewest_eighths = 8, most_free = 0;
+        const auto is_fit = [](int penalty) { return penalty == 0; };
+        some([&](const device_info& gpu, int penalty) {
+            if (is_fit(penalty) && gpu.used_bytes) fewest_eighths = std::min(fewest_eighths, eighths_taken(gpu));
+            return false;
         });
-        for (std::size_t index = 0; index < penalties_.size(); ++index)
-            if (one_is_free && penalties_[index] == 0 && eighths_taken(made_.gpus[index]) == 7) penalties_[index] = 1;
+        const auto free_on = [&](const device_info& gpu) {
+            return gpu.total_bytes / 8 * (8 - (gpu.used_bytes ? eighths_taken(gpu) : fewest_eighths % 8));
+        };
+        some([&](const device_info& gpu, int penalty) {
+            if (is_fit(penalty)) most_free = std::max(most_free, free_on(gpu));
+            return false;
+        });
+        for (std::size_t index = 0; index < penalties_.size(); ++index) {
+            const device_info& gpu = made_.gpus[index];
+            const double ratio = static_cast<double>(most_free) / static_cast<double>(free_on(gpu));
+            steps_[index] =
+                static_cast<int>(std::clamp(std::ceil(std::log(ratio) / std::log(8.0 / 7) - 1 - 1e-9), 0.0, 30.0));
+            if (eighths_taken(gpu) > 0 && fewest_eighths == 0) ++steps_[index];
+            if (is_fit(penalties_[index]) && 4 * free_on(gpu) < gpu.total_bytes && ratio > 2) penalties_[index] = 1;
+        }
     }
 
     [[nodiscard]] static int distance(const rank_record& rank, const device_info& gpu) {
@@ -156,10 +182,14 @@ private:
     void visit(int distances) {
         const std::size_t rank = chosen_.size();
         if (rank == made_.job.ranks.size()) {
-            const int squares = std::inner_product(loads_.begin(), loads_.end(), loads_.begin(), 0);
+            int squares = 0;
+            for (std::size_t gpu = 0; gpu < loads_.size(); ++gpu)
+                squares += (loads_[gpu] + made_.claimed[gpu]) * (loads_[gpu] + made_.claimed[gpu]);
             const int penalties = std::inner_product(loads_.begin(), loads_.end(), penalties_.begin(), 0);
-            if (!best || std::tuple<int, int, int, const table&>{penalties, squares, distances, chosen_} < *best)
-                best = {penalties, squares, distances, chosen_};
+            const int steps = std::inner_product(loads_.begin(), loads_.end(), steps_.begin(), 0);
+            if (!best ||
+                std::tuple<int, int, int, int, const table&>{penalties, squares, distances, steps, chosen_} < *best)
+                best = {penalties, squares, distances, steps, chosen_};
             return;
         }
         for (unsigned subset = 0; subset < 1U << made_.physical[rank].size(); ++subset) {
@@ -188,6 +218,7 @@ private:
     const random_node& made_;
     numbers loads_;
     numbers penalties_;
+    numbers steps_;
     table chosen_;
 };
 
@@ -213,7 +244,9 @@ void require_budgets_fit(const random_node& made, const node_plan& plan) {
             const std::size_t gpu = gpu_of(rank, given.ordinal);
             REQUIRE(given.sharers == users[gpu]);
             REQUIRE(promised[gpu] <= free_bytes[gpu]);
-            if (!made.gpus[gpu].integrated) REQUIRE(promised[gpu] >= free_bytes[gpu] / 10 * 7);
+            REQUIRE(given.other_sharers >= made.claimed[gpu]);
+            if (!made.gpus[gpu].integrated && given.other_sharers == 0)
+                REQUIRE(promised[gpu] >= free_bytes[gpu] / 10 * 7);
         }
     }
 }

@@ -34,6 +34,17 @@ TEST_CASE("where NVML's process ids are another namespace's, a process with a co
     CHECK(others_bytes(read_from_nvml("GPU-2", false)) == 11 * gib);
 }
 
+TEST_CASE("NVML's used memory on a NUMA node leaves out the kernel's pages") {
+    CHECK(others_bytes(read_from_nvml("GPU-4", true)) == 10 * gib);
+}
+
+TEST_CASE("NVML gives a MIG slice's GPU instance, and the soft limit of a cgroup above the process") {
+    device_info device{.uuid = "GPU-4", .total_bytes = 80 * gib};
+    nvml_session{NVML_STAND_IN}.read_limits(device, "0::/job/step\n");
+    CHECK(device.gpu_instance == 5);
+    CHECK(device.soft_room_bytes == 19 * gib);
+}
+
 TEST_CASE("without NVML, or for a GPU that it does not know, nothing is read") {
     CHECK_FALSE(read_from_nvml("GPU-1", false, "libaffinity-no-such-library.so").used_bytes);
     CHECK_FALSE(read_from_nvml("GPU-9", false).used_bytes);

@@ -1,4 +1,5 @@
-unit_tests(runtime startup.cpp budgets.cpp lanes.cpp handles.cpp checks.cpp reports.cpp misuse.cpp graphs.cpp manual.cpp)
+unit_tests(runtime startup.cpp budgets.cpp lanes.cpp handles.cpp checks.cpp reports.cpp misuse.cpp graphs.cpp manual.cpp
+           claims.cpp streams.cpp)
 
 affinity_program(runtime_faults CORE SOURCES faults.cpp)
 affinity_test(runtime_faults COMMAND runtime_faults 53)

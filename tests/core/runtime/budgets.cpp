@@ -162,7 +162,7 @@ TEST_CASE("a start from the launcher is an estimate, which an exchange confirms 
             CHECK_FALSE(gpu.sharing_is_estimate());
             CHECK(gpu.sharing_count() == truth);
             CHECK(gpu.ordinal() == ordinal);
-            CHECK(gpu.available() == (truth == 1 ? 14848 : 6656) * mib);
+            CHECK(gpu.available() == (truth == 1 ? 14848 : 6720) * mib);
         });
     };
     verify(node_seeing({{0, 1}, {0, 1}}), 1, 1);

@@ -36,7 +36,7 @@ TEST_CASE("report() is local, and shows the rank's own node") {
         CHECK_CONTAINS(text, "2 ranks on 1 node, using 1 of 1 GPU (simulated)");
         CHECK_CONTAINS(text, "verdict: good");
         CHECK(occurrences(text, "0000:01:00.0") == 2);
-        CHECK(occurrences(text, "6.50 GiB") == 2);
+        CHECK(occurrences(text, "6.56 GiB") == 2);
         CHECK(occurrences(text, "n2") == 0);
         CHECK(gpu.findings().at(0).code == "shared_device");
     });

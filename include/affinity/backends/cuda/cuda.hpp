@@ -26,6 +26,10 @@ struct cuda_api : cuda_errors, cuda_driver {
     static constexpr auto compute_mode_attribute = cudaDevAttrComputeMode;
     static constexpr auto major_attribute = cudaDevAttrComputeCapabilityMajor;
     static constexpr auto minor_attribute = cudaDevAttrComputeCapabilityMinor;
+    static constexpr auto pageable_attribute = cudaDevAttrPageableMemoryAccess;
+    static constexpr status capture_invalidated = cudaErrorStreamCaptureInvalidated;
+    static constexpr std::string_view capture_advice =
+        "An earlier call ended the capture: one that waits for the GPU, or work on the default stream from any thread.";
     static constexpr int shared_mode = cudaComputeModeDefault;
     static constexpr int prohibited_mode = cudaComputeModeProhibited;
     static constexpr unsigned non_blocking = cudaStreamNonBlocking;

@@ -46,6 +46,7 @@ class cuda_driver {
 public:
     void load() {
         find(id_of_context_, "cuCtxGetId", 12000);
+        find(id_of_stream_, "cuStreamGetId", 12000);
         // From 11.4 the UUID is a MIG slice's own.
         const bool has_uuid =
             find(uuid_of_device_, "cuDeviceGetUuid", 11040) || find(uuid_of_device_, "cuDeviceGetUuid", 9020);
@@ -106,6 +107,11 @@ public:
         return ordinal;
     }
 
+    [[nodiscard]] std::optional<std::uint64_t> stream_id(cudaStream_t stream) const {
+        unsigned long long id = 0;
+        return id_of_stream_(stream, &id) == CUDA_SUCCESS ? std::optional<std::uint64_t>{id} : std::nullopt;
+    }
+
     [[nodiscard]] bool is_capturing(cudaStream_t stream) const {
         CUstreamCaptureStatus status{};
         const CUresult result = is_capturing_(stream, &status);
@@ -163,6 +169,7 @@ private:
     CUresult (*get_context_)(CUcontext*) = no_context;
     CUresult (*set_context_)(CUcontext) = not_loaded;
     CUresult (*id_of_context_)(CUcontext, unsigned long long*) = nullptr;
+    CUresult (*id_of_stream_)(CUstream, unsigned long long*) = not_loaded;
     CUresult (*context_of_stream_)(CUstream, CUcontext*) = not_loaded;
     CUresult (*device_at_)(CUdevice*, int) = not_loaded;
     CUresult (*uuid_of_device_)(CUuuid*, CUdevice) = not_loaded;

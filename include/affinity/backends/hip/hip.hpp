@@ -33,6 +33,12 @@ struct hip_api {
     static constexpr auto compute_mode_attribute = hipDeviceAttributeComputeMode;
     static constexpr auto major_attribute = hipDeviceAttributeComputeCapabilityMajor;
     static constexpr auto minor_attribute = hipDeviceAttributeComputeCapabilityMinor;
+    static constexpr auto pageable_attribute = hipDeviceAttributePageableMemoryAccess;
+    static constexpr status capture_invalidated = hipErrorStreamCaptureInvalidated;
+    static constexpr std::string_view capture_advice =
+        "An earlier call ended the capture. Under HIP a plain hipMemcpy or hipMemset on any thread does, as does a "
+        "wait "
+        "for the GPU. Use hipMemcpyAsync and hipMemsetAsync beside captures, and capture again.";
     static constexpr int shared_mode = hipComputeModeDefault;
     static constexpr int prohibited_mode = hipComputeModeProhibited;
     static constexpr unsigned non_blocking = hipStreamNonBlocking;
@@ -65,7 +71,6 @@ struct hip_api {
     static constexpr auto synchronize_event = hipEventSynchronize;
     static constexpr auto exchange_capture_mode = hipThreadExchangeStreamCaptureMode;
     static constexpr auto begin_capture = hipStreamBeginCapture;
-    static constexpr auto end_capture = hipStreamEndCapture;
     static constexpr auto destroy_captured = hipGraphDestroy;
     static constexpr auto launch = hipGraphLaunch;
     static constexpr auto destroy_graph = hipGraphExecDestroy;
@@ -145,6 +150,25 @@ struct hip_api {
         if (asked != success || capture != hipStreamCaptureStatusActive) return std::nullopt;
         return id;
     }
+    /// HIP keeps a capture open if another stream has not rejoined it. A wait makes it invalid, for `repair`.
+    static status end_capture(stream_type stream, captured_graph* graph) {
+        const status ended = hipStreamEndCapture(stream, graph);
+        if (ended == success) return ended;
+        if (capture_id(stream)) clear_error<hip_api>(hipStreamSynchronize(stream));
+        repair(stream);
+        return ended;
+    }
+    /// A stream stays invalid after its invalid capture has been ended, until another capture succeeds.
+    static void repair(stream_type stream) {
+        hipStreamCaptureStatus capture{};
+        clear_error<hip_api>(hipStreamIsCapturing(stream, &capture));
+        if (capture != hipStreamCaptureStatusInvalidated) [[likely]]
+            return;
+        hipGraph_t empty = nullptr;
+        status result = hipStreamBeginCapture(stream, relaxed);
+        if (result == success) result = hipStreamEndCapture(stream, &empty);
+        clear_error<hip_api>(result == success ? hipGraphDestroy(empty) : result);
+    }
     /// Before ROCm 6.3 an executable graph does not keep its graph's user objects.
     [[nodiscard]] static untyped_value create_user_object([[maybe_unused]] auto* data,
                                                           [[maybe_unused]] void (*release)(void*)) {
@@ -175,6 +199,16 @@ struct hip_api {
             if (result != success) static_cast<void>(hipUserObjectRelease(object, 1));
             check_call<hip_api>(result, "GraphRetainUserObject");
         }
+    }
+
+    [[nodiscard]] static std::optional<std::uint64_t> stream_id([[maybe_unused]] auto stream) {
+        if constexpr (requires { hipStreamGetId(stream, nullptr); }) { // from ROCm 7.1
+            unsigned long long id = 0;
+            const status asked = hipStreamGetId(stream, &id);
+            clear_error<hip_api>(asked);
+            if (asked == success) return id;
+        }
+        return std::nullopt;
     }
 
     template <class Stream>

@@ -27,6 +27,9 @@ public:
             refuse("a failure was injected");
     }
 
+    /// HIP allows some calls beside a capture that CUDA refuses.
+    [[nodiscard]] bool follows_hip() const { return process.hardware->behaviour.threads_start_on_device_0; }
+
     [[noreturn]] void refuse(std::string_view cause) const { refuse_simulated(name_, cause); }
     [[noreturn]] void refuse_and_invalidate(simulated_capture& capture, std::string_view cause) const {
         capture.invalidate(name_);
@@ -60,8 +63,9 @@ public:
     }
     /// Likewise for the work before an event.
     [[nodiscard]] queue_position end_of(simulated_event* event) const {
-        if (const auto capture = known(event).capture.lock()) capture->invalidate(name_);
-        if (event->captured) refuse("the event was last recorded in a capture");
+        const auto capture = known(event).capture.lock();
+        if (capture) capture->invalidate(name_);
+        if (event->captured && (capture || !follows_hip())) refuse("the event was last recorded in a capture");
         check_unsafe_call();
         return event->position;
     }
@@ -98,7 +102,9 @@ public:
     void use_default_stream() {
         const int ordinal = process.use_current_device();
         check_captures("the default stream would wait for a stream that is being captured",
-                       [&](const simulated_stream& stream) { return stream.ordinal == ordinal && stream.blocking; });
+                       [&](const simulated_stream& stream) {
+                           return stream.ordinal == ordinal && stream.blocking && !follows_hip();
+                       });
         wait_for_streams(ordinal, true);
     }
 

@@ -4,7 +4,7 @@
 #include <affinity/backends/simulator/simulated.hpp>
 #include <affinity/core/group/gathering_channel.hpp>
 #include <affinity/core/placement/plan.hpp>
-#include <affinity/core/system/job_key.hpp>
+#include <affinity/core/system/node_claims.hpp>
 
 #include <algorithm>
 #include <map>
@@ -31,6 +31,7 @@ struct simulated_hardware {
     std::vector<std::vector<std::size_t>> of_entry; ///< by rank and entry, into `devices`
     std::vector<physical_device> devices;
     std::optional<shared_usage> usage;
+    std::string claims_path;
 
 private:
     void add_node(const std::vector<std::size_t>& members) {
@@ -55,6 +56,9 @@ private:
         } catch (const bad_option&) { // start-up reports it, on all ranks
         }
         usage.emplace(devices.size(), settings.meeting_directory, name);
+        claims_path = usage->claims_path();
+        if (behaviour.claims_in_meeting_directory && !settings.meeting_directory.empty())
+            attempt([&] { claims_path = claims_path_in(settings.meeting_directory, ".simulated"); });
     }
 };
 

@@ -139,7 +139,10 @@ public:
 
     const std::shared_ptr<simulated_hardware> hardware;
     const rank_record& record;
-    const recorded_node node{record};
+    /// In a launch, a real process that plays its rank twice is one rank, as two libraries in a program are.
+    const recorded_node node{record, hardware->claims_path,
+                             hardware->usage->is_shared() ? static_cast<std::uintptr_t>(record.rank)
+                                                          : reinterpret_cast<std::uintptr_t>(this)};
     const std::shared_ptr<const simulated_threads> threads = std::make_shared<simulated_threads>();
     std::mutex mutex;
     std::map<const void*, allocation> allocations;
@@ -148,6 +151,7 @@ public:
     objects<simulated_graph> graphs;
     objects<simulated_handle> handles; ///< a reset takes only their memory
     std::set<simulated_stream*> capturing_streams;
+    std::uint64_t streams_made = 0;
     std::uint64_t captures_begun = 0;
     std::size_t calls = 0;
     std::size_t calls_from_callbacks = 0;

@@ -3,6 +3,7 @@
 #include <affinity/core/system/file.hpp>
 
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -21,6 +22,10 @@ public:
     shared_usage(std::size_t devices, const std::string& parent, std::string name)
         : bytes_{(devices + 1) * sizeof(counters)}, name_{std::move(name)} {
         if (!name_.empty()) join(parent);
+        constexpr unsigned close_on_exec = 1; // MFD_CLOEXEC
+        claims_ = descriptor{file_ ? ::openat(directory_.get(), (name_ + ".claims").c_str(),
+                                              O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600)
+                                   : static_cast<int>(::syscall(SYS_memfd_create, "claims", close_on_exec))};
         memory_ = ::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, file_ ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS,
                          file_.get(), 0);
         if (memory_ == MAP_FAILED) throw std::bad_alloc{};
@@ -31,10 +36,13 @@ public:
         ::munmap(memory_, bytes_);
         if (file_ && ::getpid() == creator_ && lock(setup_byte, F_WRLCK, wait_for_lock) &&
             lock(users_byte, F_WRLCK, try_lock))
-            ::unlinkat(directory_.get(), name_.c_str(), 0);
+            for (const char* suffix : {".claims", ""}) ::unlinkat(directory_.get(), (name_ + suffix).c_str(), 0);
     }
 
     [[nodiscard]] counters& operator[](std::size_t device) const { return static_cast<counters*>(memory_)[device]; }
+    [[nodiscard]] bool is_shared() const { return !name_.empty(); }
+    /// A file for the claims of the same processes.
+    [[nodiscard]] std::string claims_path() const { return formatted("/proc/self/fd/{}", claims_.get()); }
 
 private:
     // Locks on two bytes of the file. Every process holds a shared lock on `users_byte`, so one that can lock it
@@ -76,6 +84,7 @@ private:
     std::string name_;
     descriptor directory_;
     descriptor file_;
+    descriptor claims_;
     void* memory_ = nullptr;
     pid_t creator_ = ::getpid();
 };

@@ -15,9 +15,10 @@ struct snapshot;
 /// How a simulated machine behaves.
 struct simulation {
     std::size_t context_bytes = 512 * detail::mib; ///< taken from a device by each process that touches it
-    bool threads_start_on_device_0 = false;        ///< HIP's rule; under CUDA's a new thread has no device
+    bool threads_start_on_device_0 = false;        ///< HIP's rules, for a new thread's device and for captures
     bool shared_by_launch = true; ///< the processes of one launch, as under `mpirun`, draw on the same devices
     std::size_t pinned_bytes = 64 * detail::gib; ///< the most pinned host memory that one process can allocate
+    bool claims_in_meeting_directory = false;    ///< if one is named, other launches that set this see its claims
 };
 
 namespace detail {
@@ -115,7 +116,7 @@ public:
     /// Makes the `nth` call from now fail, once; with a name, the `nth` call of that member. 0 cancels the failure.
     AFFINITY_CORE void fail_call(std::size_t nth, std::string_view member = "") const;
     /// Leaves out those that are cheap on a GPU and cannot fail: `current`, `incarnation`, `is_capturing`,
-    /// `capture_id`.
+    /// `capture_id`, `stream_id`.
     [[nodiscard]] AFFINITY_CORE std::size_t calls() const;
     /// How many calls were refused because a kernel or a callback made them.
     [[nodiscard]] AFFINITY_CORE std::size_t calls_from_callbacks() const;
@@ -161,6 +162,7 @@ public:
     [[nodiscard]] AFFINITY_CORE bool is_capturing(stream_type stream) const;
     [[nodiscard]] static bool is_per_thread(stream_type /*stream*/) { return false; }
     [[nodiscard]] AFFINITY_CORE std::optional<int> device_of(stream_type stream) const;
+    [[nodiscard]] AFFINITY_CORE std::optional<std::uint64_t> stream_id(stream_type stream) const;
 
     [[nodiscard]] AFFINITY_CORE event_type create_event() const;
     AFFINITY_CORE void destroy_event(event_type event) const;

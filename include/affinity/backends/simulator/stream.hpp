@@ -38,6 +38,7 @@ struct simulated_stream {
     int ordinal = 0;
     bool blocking = false;
     std::shared_ptr<simulated_queue> queue{};
+    std::uint64_t id = 0;
     std::shared_ptr<simulated_capture> capture{};
     std::set<std::size_t> dependencies{}; ///< the capture's steps that this stream's next one follows
 };

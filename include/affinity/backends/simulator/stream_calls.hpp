@@ -8,8 +8,9 @@ namespace AFFINITY_NAMESPACE {
 
 AFFINITY_CORE simulated::stream_type simulated::create_stream(bool blocking) const {
     const detail::simulated_call call{*process_, "create_stream"};
-    return detail::add_object(process_->streams, {process_.get(), process_->use_current_device(), blocking,
-                                                  std::make_shared<detail::simulated_queue>(process_->threads)});
+    return detail::add_object(process_->streams,
+                              {process_.get(), process_->use_current_device(), blocking,
+                               std::make_shared<detail::simulated_queue>(process_->threads), ++process_->streams_made});
 }
 
 AFFINITY_CORE void simulated::destroy_stream(stream_type stream) const {
@@ -54,6 +55,11 @@ AFFINITY_CORE void simulated::retain_in_capture(stream_type stream, std::shared_
 AFFINITY_CORE std::optional<int> simulated::device_of(stream_type stream) const {
     const detail::simulated_call call{*process_, "device_of"};
     return stream != nullptr ? call.known(stream).ordinal : current().value_or(0);
+}
+
+AFFINITY_CORE std::optional<std::uint64_t> simulated::stream_id(stream_type stream) const {
+    const std::lock_guard lock{process_->mutex};
+    return process_->streams.contains(stream) ? std::optional{stream->id} : std::nullopt;
 }
 
 AFFINITY_CORE void simulated::submit(stream_type stream, const std::shared_ptr<detail::simulated_work>& work,
@@ -109,10 +115,12 @@ AFFINITY_CORE void simulated::wait(stream_type stream, event_type event) const {
     std::shared_ptr<detail::simulated_capture> capture;
     detail::simulated_call call{*process_, "wait"};
     capture = call.known(event).capture.lock();
-    if (event->captured && !capture) call.refuse("the event was last recorded in a capture that has ended");
+    if (event->captured && !capture && !call.follows_hip())
+        call.refuse("the event was last recorded in a capture that has ended");
     if (!event->recorded) return;
     if (stream != nullptr && call.known(stream).capture && stream->capture != capture) {
         if (capture) capture->invalidate("wait");
+        if (!capture && call.follows_hip()) return;
         call.refuse_and_invalidate(*stream->capture, "a capture cannot depend on work outside it");
     }
     if (!capture) return call.submit(stream, {.awaited = event->position});

@@ -35,14 +35,23 @@ struct memory_load {
     std::size_t budget = 0;
     std::size_t peak = 0;  ///< of the recent use
     std::size_t waste = 0; ///< the free space in chunks that are in use
+    double settled = 0;    ///< from 0 to 1: how long the peak has stayed put
 };
 
 /// What can be spared for a block. It grows with the square of what the peak leaves, since a tight budget can least
-/// afford waste. `unused` is the part of the peak that is not in use whenever such a block lives.
-[[nodiscard]] constexpr std::size_t slack_of(const memory_load& load, std::size_t unused) {
+/// afford waste, and as the peak settles. `unused` is the part of the peak that is not in use whenever such a block
+/// lives.
+[[nodiscard]] inline std::size_t slack_of(const memory_load& load, std::size_t unused) {
     const auto spare = static_cast<double>(minus_or_zero(load.budget, load.peak));
     const auto affordable = static_cast<std::size_t>(spare * spare / static_cast<double>(load.budget + 1));
-    return std::min(minus_or_zero((affordable + unused) / 4, load.waste), load.budget / 4);
+    const std::size_t allowed = (affordable + unused) / 4 + scaled(affordable, load.settled);
+    return std::min(minus_or_zero(allowed, load.waste), load.budget / 4);
+}
+
+/// The same while the budget has room. A new chunk then packs best, until far more is `held` than is ever used.
+[[nodiscard]] constexpr std::size_t slack_with_room(const memory_load& load, std::size_t held,
+                                                    std::size_t medium_chunk) {
+    return held > 2 * load.peak ? minus_or_zero(std::min(load.peak, 8 * medium_chunk), load.waste) : 0;
 }
 
 /// How high one arena's use has risen while blocks of each size pinned their chunks. It remembers few sizes, and

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/core/memory/block_marks.hpp>
 #include <affinity/detail/core_interfaces.hpp>
 
 #include <map>
@@ -31,6 +32,7 @@ public:
         auto entry = chunks_.extract(released.address); // first, because the driver may give the address out again
         locked.unlock();
         try {
+            if (marks) marks->remove(released);
             void* const memory = pointer_to(released.address);
             kind_ == memory_kind::device ? runtime_.deallocate(memory) : runtime_.deallocate_pinned(memory);
         } catch (...) {
@@ -61,6 +63,8 @@ public:
         const std::lock_guard locked{lock_};
         return chunks_.size();
     }
+
+    mutable std::optional<block_marks> marks; ///< set before the first chunk, where a tool is watching
 
 private:
     const any_backend& runtime_;

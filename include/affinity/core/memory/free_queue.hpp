@@ -39,6 +39,15 @@ public:
         std::list<free_batch>& queue = batches.front().passed ? fenced_ : unfenced_;
         queue.splice(queue.end(), batches);
     }
+    /// Adds a batch behind `passed`, which `fill(blocks)` fills. Nobody sees the queue in between.
+    template <class Fill>
+    void append(fence passed, Fill fill) {
+        std::list<free_batch> batch{1};
+        batch.front().passed = std::move(passed);
+        const std::lock_guard locked{lock};
+        fill(batch.front().freed);
+        fenced_.splice(fenced_.end(), batch);
+    }
     [[nodiscard]] std::list<free_batch> take_unfenced() {
         const std::lock_guard locked{lock};
         if (!deferred.empty()) std::swap(unfenced_.emplace_back().freed, deferred);

@@ -107,6 +107,13 @@ struct memory_usage {
     const std::string larger = pinned ? "Or raise AFFINITY_PINNED_LIMIT." : owner.larger_budget;
     if (why.by_driver && pinned)
         return "It fits the limit, but the driver refused to pin more. Give the job more host memory, or pin less.";
+    if (why.by_account)
+        return "The rank's other contexts and child processes hold the rest of its budget. Free memory there, or give "
+               "each a fraction. " +
+               larger;
+    if (why.by_driver && why.by_claims)
+        return "It fits the budget that the rank would have alone, but your other launches hold the memory. Keep "
+               "within available(), or start fewer on this GPU; `affinity top` shows them.";
     if (why.by_driver)
         return "It fits the budget, but the driver refused: something outside the pool has the memory. Count that "
                "with charge(), call exchange_budget() after it is allocated, or raise AFFINITY_HEADROOM.";

@@ -31,10 +31,23 @@ public:
         ++suspensions_;
     }
 
+    /// For a stream of the program's, which may be gone at any moment: it stays suspended, and never has a fence.
+    void make_foreign() {
+        suspend(std::nullopt);
+        is_foreign_ = true;
+    }
+    [[nodiscard]] bool is_foreign() const { return is_foreign_; }
+    /// A fence behind the work so far on another stream, with one of this object's events.
+    [[nodiscard]] fence record_on(opaque stream) {
+        fence event = unused_event();
+        runtime_.record(*event, stream);
+        return event;
+    }
+
     /// A fence behind the work so far. If the program is capturing the stream, the fence becomes part of that capture.
     [[nodiscard]] std::optional<fence> record() {
         const std::lock_guard locked{lock_};
-        return suspended_ ? last_ : record_event();
+        return suspended_ ? last_ : record_on(stream_);
     }
 
     /// As `record`, but nothing where the program is capturing the stream.
@@ -78,7 +91,7 @@ public:
     }
     void after_device_wait(std::size_t suspension) {
         const std::lock_guard locked{lock_};
-        if (suspension == suspensions_) last_ = fence{};
+        if (suspension == suspensions_ && !is_foreign_) last_ = fence{};
     }
 
     /// No other thread may be using the stream, and nobody else may have a fence. It can be called again after a
@@ -92,17 +105,11 @@ private:
     [[nodiscard]] std::optional<fence> mark_once() {
         std::unique_lock locked{lock_};
         if (!suspended_ && runtime_.is_capturing(stream_)) return std::nullopt;
-        std::optional<fence> made = suspended_ ? last_ : record_event();
+        std::optional<fence> made = suspended_ ? last_ : record_on(stream_);
         if (!suspended_ && runtime_.is_capturing(stream_)) return std::nullopt;
         locked.unlock();
         if (made && *made != nullptr && runtime_.is_done(**made)) return fence{};
         return made;
-    }
-
-    [[nodiscard]] fence record_event() {
-        fence event = unused_event();
-        runtime_.record(*event, stream_);
-        return event;
     }
 
     [[nodiscard]] fence unused_event() {
@@ -134,6 +141,7 @@ private:
     std::mutex lock_; ///< only the frees of the lane's own thread take it
     opaque stream_{};
     bool suspended_ = true;
+    bool is_foreign_ = false;
     std::size_t suspensions_ = 0;
     spin_lock events_lock_;
     std::vector<opaque> unused_events_; ///< with room for all that were made

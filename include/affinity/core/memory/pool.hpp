@@ -11,6 +11,8 @@ namespace AFFINITY_NAMESPACE::detail {
 struct refusal {
     bool by_driver = false;
     bool by_capture = false; ///< memory could not be taken back while a stream is being captured
+    bool by_account = false; ///< the rank's other contexts and processes hold the rest of its budget
+    bool by_claims = false;  ///< other claims hold memory on the GPU
 };
 
 /// Device or pinned memory under one budget: the slow path behind the arenas. Each chunk belongs to one arena: a
@@ -75,13 +77,20 @@ public:
 
     [[nodiscard]] bool charge(std::size_t size) {
         before_charges_change();
-        if (make_room(account::charges, size, nullptr)) return true;
-        collect(all_lanes, true);
-        return make_room(account::charges, size, &shared);
+        if (!make_room(account::charges, size, nullptr)) {
+            collect(all_lanes, true);
+            if (!make_room(account::charges, size, &shared)) return false;
+        }
+        for (const bool last_try : {false, true}) {
+            if (may_hold(true)) return true;
+            if (!last_try) trim();
+        }
+        uncount(account::charges, size);
+        return false;
     }
     void refund(std::size_t size) {
         static_cast<void>(statistics()); // the peak so far goes with the old charges
-        budget_.remove(account::charges, size);
+        uncount(account::charges, size);
     }
 
     /// From now on, `fill_reservation` takes all that the budget allows from the driver.
@@ -147,6 +156,17 @@ public:
         return measure();
     }
 
+    /// The size of a request's block. Under a tool, a gap after each block shows an overrun.
+    [[nodiscard]] std::size_t padded_size(std::size_t bytes) const { return block_size(bytes) + padding(); }
+    [[nodiscard]] std::size_t padding() const { return source.marks ? block_alignment : 0; }
+
+    /// Chunks and charges.
+    [[nodiscard]] std::size_t counted_bytes() const {
+        const memory_statistics now = budget_.statistics();
+        return now.held + now.charged;
+    }
+    [[nodiscard]] std::size_t empty_bytes() { return minus_or_zero(possible_room(true), budget_.room()); }
+
     template <class Visit>
     void for_each_arena(Visit visit) {
         for (pool_arena* each = &shared; each != nullptr; each = after(*each)) visit(*each);
@@ -154,8 +174,15 @@ public:
 
     pool_arena shared;
     chunk_source source;
+    /// Told of each change of `counted_bytes`. It may refuse a rise, as the driver may.
+    std::function<bool(bool rises)> may_hold = [](bool) { return true; };
 
 private:
+    void uncount(account from, std::size_t bytes) {
+        budget_.remove(from, bytes);
+        may_hold(false);
+    }
+
     /// Each collection costs an event, so it is put off until a quarter of the arena waits, or very many blocks.
     [[nodiscard]] static std::uint64_t lanes_worth_collecting(pool_arena& arena) {
         const std::lock_guard locked{arena.lock};
@@ -227,9 +254,9 @@ private:
         bool added = false;
         const finally undo{[&] {
             if (added) return;
-            if (made == nullptr || attempt([&] { source.release(*made); })) budget_.remove(account::chunks, bytes);
+            if (made == nullptr || attempt([&] { source.release(*made); })) uncount(account::chunks, bytes);
         }};
-        made = source.allocate(bytes, arena);
+        if (may_hold(true)) made = source.allocate(bytes, arena);
         if (made == nullptr) return nullptr;
         budget_.record_peak();
         const std::lock_guard locked{arena.lock};
@@ -269,11 +296,13 @@ private:
             while (!taken.empty()) put_back(taken.pop());
         }};
         owner.take_empty_chunks(bytes, taken);
-        if (taken.empty() || !order_after(owner, shared)) return;
+        // Releasing waits for the device anyway.
+        const bool has_no_fence = owner.lane != nullptr && owner.lane->order.is_foreign();
+        if (taken.empty() || !(has_no_fence || order_after(owner, shared))) return;
         while (!taken.empty()) {
             const auto released = source.release(*taken.newest()->source);
             chunk& gone = *taken.pop()->source;
-            budget_.remove(account::chunks, gone.size);
+            uncount(account::chunks, gone.size);
             const std::lock_guard locked{owner.lock};
             remove_chunk(owner, gone);
         }
@@ -326,10 +355,13 @@ private:
         const memory_statistics now = measure();
         memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
         const std::size_t spare = minus_or_zero(load.budget, load.peak);
+        if (load.peak > settled_peak_ + load.budget / 64) std::tie(settled_peak_, replaced_) = std::pair{load.peak, 0U};
+        load.settled = std::min(1.0, static_cast<double>(replaced_) / static_cast<double>(16 * load.budget + 1));
         std::size_t unused = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard own{each.lock};
             load.waste += each.waste();
+            each.settled = load.settled;
             each.own_budget =
                 each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
             if (&each == &arena) unused = each.unused_with(size);
@@ -340,9 +372,11 @@ private:
     /// A peak is *recent* for two periods. A period ends when the driver has replaced the budget twice.
     [[nodiscard]] block* counted_as_turnover(block* taken) {
         const std::lock_guard locked{lock_};
+        replaced_ += taken->source->size;
         if ((turnover_ += taken->source->size) < 2 * budget_.statistics().budget) return taken;
         turnover_ = 0;
         peaks_ = {0, peaks_[0]};
+        settled_peak_ = std::min(settled_peak_, peaks_[1]);
         for_each_arena([](pool_arena& each) {
             const std::lock_guard own{each.lock};
             each.peaks = {0, each.peaks[0]};
@@ -352,7 +386,7 @@ private:
     void restart_rule() {
         const std::lock_guard locked{lock_};
         static_cast<void>(measure());
-        turnover_ = 0;
+        turnover_ = replaced_ = settled_peak_ = 0;
         peaks_ = {};
         for_each_arena([&](pool_arena& each) { restart_rule(each); });
     }
@@ -385,9 +419,10 @@ private:
     std::atomic<bool> reserving_{false};
     spin_lock lock_; ///< for all below, and taken before an arena's
     std::size_t lane_count_ = 0;
-    bool is_short_ = false;              ///< the arenas have their `own_budget`
-    std::size_t turnover_ = 0;           ///< the new chunks of this period that took the place of others
-    std::array<std::size_t, 2> peaks_{}; ///< of the live blocks, in this period and in the last
+    bool is_short_ = false;                       ///< the arenas have their `own_budget`
+    std::size_t settled_peak_ = 0, replaced_ = 0; ///< the peak when it last rose; the turnover since
+    std::size_t turnover_ = 0;                    ///< the new chunks of this period that took the place of others
+    std::array<std::size_t, 2> peaks_{};          ///< of the live blocks, in this period and in the last
     std::size_t peak_in_use_ = 0;
 };
 

@@ -44,10 +44,12 @@ struct pool_arena : arena {
         const std::lock_guard locked{lock};
         if (is_stopped) return nullptr;
         block* found = blocks.best_fit(size, largest_chunk_for(size, 0, medium_chunk));
-        if (found == nullptr && own_budget > 0) {
+        if (found == nullptr) {
             note_peak();
-            const memory_load load{own_budget, std::max(recent_peak(), live + size), waste()};
-            found = blocks.best_fit(size, largest_chunk_for(size, slack_of(load, unused_with(size)), medium_chunk));
+            const memory_load load{own_budget, std::max(recent_peak(), live + size), waste(), settled};
+            const std::size_t slack =
+                own_budget > 0 ? slack_of(load, unused_with(size)) : slack_with_room(load, held, medium_chunk);
+            if (slack > 0) found = blocks.best_fit(size, largest_chunk_for(size, slack, medium_chunk));
         }
         return found != nullptr ? take(found, size) : nullptr;
     }
@@ -131,6 +133,7 @@ struct pool_arena : arena {
     std::size_t own_budget = 0;         ///< its peak and its part of what the pool's peak leaves; 0 while there is room
     std::size_t unmeasured_peak = 0;    ///< of `live`, since the pool last looked
     std::array<std::size_t, 2> peaks{}; ///< of `live`, in the pool's present period and in the last
+    double settled = 0;                 ///< the pool's, as in `memory_load`
     size_history history;
 
 private:

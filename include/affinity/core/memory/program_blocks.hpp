@@ -7,12 +7,14 @@
 namespace AFFINITY_NAMESPACE::detail {
 
 /// Gives the program a withheld block.
-[[nodiscard]] inline void* hand_out(block* taken, block::state use, std::string_view label) {
+[[nodiscard]] inline void* hand_out(const pool& from, block* taken, std::size_t bytes, block::state use,
+                                    std::string_view label) {
     constexpr std::size_t longest_label = 200;
     pool_arena& owner = *taken->source->owner;
     const std::lock_guard locked{owner.lock};
     try {
         if (!label.empty()) owner.labels[taken] = label.substr(0, longest_label);
+        if (from.source.marks) from.source.marks->add(*taken, bytes);
     } catch (...) {
         owner.update(taken, [] {});
         throw;
@@ -30,14 +32,14 @@ struct freed_block {
     block::state use = block::state::pointer;
 };
 
-inline void require_freeable(const block& used, const freed_block& freed) {
+inline void require_freeable(const block& used, const freed_block& freed, std::size_t padding) {
     if (used.is != freed.use)
         throw usage_error{
             formatted("{} belongs to a buffer, which frees it. Call the buffer's reset().", freed.pointer)};
-    if (freed.bytes && !has_size(used, *freed.bytes))
+    if (freed.bytes && !has_size(used, *freed.bytes + padding))
         throw usage_error{formatted("{} is freed with a size of {} bytes, but its block has {}. Pass the size that "
                                     "was allocated.",
-                                    freed.pointer, *freed.bytes, used.size)};
+                                    freed.pointer, *freed.bytes, used.size - padding)};
 }
 
 /// Takes a block back from the program, and gives its arena. `likely` is the arena to try first. `then(block)` runs
@@ -48,10 +50,11 @@ pool_arena& withdraw(const pool& from, int ordinal, pool_arena& likely, const fr
         const std::lock_guard locked{owner.lock};
         block* found = owner.blocks.find(freed.pointer);
         if (found == nullptr) return false;
-        require_freeable(*found, freed);
+        require_freeable(*found, freed, from.padding());
         owner.update(found, [&] {
             heap::withdraw(found);
             then(found);
+            if (from.source.marks) from.source.marks->remove(*found);
         });
         return true;
     };

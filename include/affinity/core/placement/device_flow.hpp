@@ -36,7 +36,8 @@ private:
 };
 
 /// Assigns ranks to devices as a minimum-cost flow: rank -> device -> sink. The costs are scaled so that the sum of
-/// the devices' penalties comes first, the sum of squared loads second, and the sum of distances third.
+/// the devices' penalties comes first, the sum of squared loads second, the sum of distances third, and the sum of
+/// the devices' drawbacks last.
 class device_flow {
 public:
     struct candidate {
@@ -51,6 +52,8 @@ public:
     struct device_cost {
         std::size_t capacity; ///< in ranks
         int penalty;          ///< for each rank on it
+        std::size_t load = 0; ///< the ranks of other groups, which take none of its capacity
+        int drawback = 0;     ///< for each rank on it; under 32
     };
 
     device_flow(std::span<const request> requests, std::vector<device_cost> devices, work_limit& work)
@@ -64,8 +67,11 @@ public:
         }
         if (grants > work_limit::most_grants) work_limit::refuse();
         work.start_node(edge_count);
-        load_cost_ = 3 * static_cast<cost>(grants) + 1;
-        penalty_cost_ = (2 * static_cast<cost>(grants) + 1) * load_cost_;
+        std::size_t most_load = 0;
+        for (const device_cost& device : devices_) most_load = std::max(most_load, device.load);
+        constexpr cost distance_cost = 32; // a cycle passes the sink once, so it only trades one drawback for another
+        load_cost_ = (3 * static_cast<cost>(grants) + 1) * distance_cost;
+        penalty_cost_ = (2 * static_cast<cost>(grants + most_load) + 1) * load_cost_;
         first_edge_.reserve(requests.size() + 1);
         reached_.reserve(vertices_.size());
         queue_.reserve(vertices_.size());
@@ -73,7 +79,7 @@ public:
         for (std::size_t rank = 0; rank < requests.size(); ++rank) {
             first_edge_.push_back(edges_.size());
             for (const candidate& next : requests[rank].candidates)
-                edges_.push_back({vertex_of(rank), next.device, next.distance});
+                edges_.push_back({vertex_of(rank), next.device, next.distance * distance_cost});
         }
         first_edge_.push_back(edges_.size());
         for (std::size_t rank = 0; rank < requests.size() && !first_infeasible_; ++rank)
@@ -119,7 +125,8 @@ private:
     }
     /// The reduced cost of the device's `count`-th rank: k squared less (k - 1) squared is 2k - 1.
     [[nodiscard]] cost marginal_cost(std::size_t device, std::size_t count) const {
-        return (2 * static_cast<cost>(count) - 1) * load_cost_ + devices_[device].penalty * penalty_cost_ +
+        const device_cost& own = devices_[device];
+        return (2 * static_cast<cost>(own.load + count) - 1) * load_cost_ + own.penalty * penalty_cost_ + own.drawback +
                vertices_[device].potential - vertices_[sink_].potential;
     }
     /// `unreached` if the device has no room.

@@ -29,6 +29,7 @@ namespace AFFINITY_NAMESPACE::detail {
         rank_record& record = node[local_rank];
         record.rank = own.rank - static_cast<int>(own_local_rank) + static_cast<int>(local_rank);
         record.wishes.gpu = own_gpu_group(gpu, static_cast<std::size_t>(record.rank));
+        record.launcher_rank = 0;
         if (shares_set || local_rank != own_local_rank) {
             record.numa.clear();
             record.sockets.clear();
@@ -36,6 +37,8 @@ namespace AFFINITY_NAMESPACE::detail {
         }
         if (local_rank == own_local_rank) continue;
         record.bound.clear();
+        record.claims.clear();
+        record.account = record.process = 0;
         if (gpu_set_of_rank[local_rank] == own_set) continue;
         record.masks.clear();
         for (device_info& device : record.devices) {

@@ -1,12 +1,14 @@
 #pragma once
 
-#include <affinity/core/placement/node_plan.hpp>
+#include <affinity/core/placement/claimed_devices.hpp>
 
 // Works out what others hold on each GPU of a node, and which GPUs to pass over.
 namespace AFFINITY_NAMESPACE::detail {
 
 /// What one rank's context is taken to cost where free memory was not read with all contexts alive.
 inline constexpr std::size_t assumed_context_bytes = 600 * mib;
+/// More than a driver or a display keeps on an idle GPU.
+inline constexpr std::size_t evident_process_bytes = 256 * mib;
 
 [[nodiscard]] inline bool is_mig_slice(const device_info& device) {
     return device.uuid.starts_with("MIG-") || device.name.find(" MIG ") != std::string::npos;
@@ -82,6 +84,41 @@ inline void merge_usage(node_plan& plan) {
         attribute_usage(plan.hardware.devices[device], readings[device]);
 }
 
+/// Sets `memory_steps`, and passes over a GPU with under a quarter free where another has twice as much. Both follow
+/// from ratios, so a small change in a reading never leads to a far worse GPU.
+inline void compare_free_memory(std::span<physical_device> devices) {
+    // A GPU that was not read counts as equal to the emptiest that was.
+    std::optional<double> least_used;
+    bool all_have_processes = true;
+    const auto has_process = [](const physical_device& device) {
+        return device.usage_was_read && device.others_bytes >= evident_process_bytes;
+    };
+    for (const physical_device& device : devices) {
+        if (!device.is_fit() || !device.others_bytes) continue;
+        const double used = static_cast<double>(*device.others_bytes) /
+                            static_cast<double>(std::max<std::size_t>(device.total_bytes, 1));
+        least_used = std::min(least_used.value_or(1), used);
+        all_have_processes &= has_process(device);
+    }
+    const auto free_on = [&](const physical_device& device) {
+        return minus_or_zero(device.total_bytes,
+                             device.others_bytes.value_or(scaled(device.total_bytes, least_used.value_or(0))));
+    };
+    std::size_t most_free = 0;
+    for (const physical_device& device : devices)
+        if (device.is_fit()) most_free = std::max(most_free, free_on(device));
+    for (physical_device& device : devices) {
+        constexpr int most_steps = 30;
+        const std::size_t free_bytes = free_on(device);
+        for (std::size_t level = most_free / 8 * 7; level > free_bytes && device.memory_steps < most_steps;
+             level = level / 8 * 7)
+            ++device.memory_steps;
+        if (has_process(device) && !all_have_processes) ++device.memory_steps;
+        if (device.unfit == unfitness::none && 4 * free_bytes < device.total_bytes && most_free > 2 * free_bytes)
+            device.unfit = unfitness::full;
+    }
+}
+
 /// Sets each GPU's `usable`, what others hold on it, and why it is unfit.
 inline void assess_devices(node_plan& plan) {
     std::vector<physical_device>& devices = plan.hardware.devices;
@@ -92,6 +129,7 @@ inline void assess_devices(node_plan& plan) {
                 !device.prohibited && is_granted(plan.records[rank], plan.records[rank].devices[entry].ordinal);
         }
     merge_usage(plan);
+    count_claims(plan);
     // Under `exec --enforce` the GPUs are chosen already, and each reports the budget as its size.
     if (plan.node_options().any_gpu || plan.records.front().enforced) return;
 
@@ -99,7 +137,6 @@ inline void assess_devices(node_plan& plan) {
     for (const physical_device& device : devices)
         if (device.usable && !plan.is_integrated(device))
             largest_discrete = std::max(largest_discrete, device.total_bytes);
-    bool some_free = false;
     for (physical_device& device : devices) {
         if (device.exclusive && !device.other_processes.empty() && !device.has_own_process) {
             device.unfit = unfitness::taken;
@@ -107,14 +144,9 @@ inline void assess_devices(node_plan& plan) {
             if (largest_discrete > 0) device.unfit = unfitness::integrated;
         } else if (is_display_card(plan.first_entry(device), largest_discrete)) {
             device.unfit = unfitness::display_card;
-        } else {
-            some_free |= device.usable && device.others_bytes && 2 * *device.others_bytes <= device.total_bytes;
         }
     }
-    for (physical_device& device : devices)
-        if (some_free && device.unfit == unfitness::none &&
-            4 * device.others_bytes.value_or(0) > 3 * device.total_bytes)
-            device.unfit = unfitness::full;
+    compare_free_memory(devices);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -34,6 +34,12 @@ struct physical_device {
     std::optional<std::size_t> others_bytes{};  ///< what all other processes held
     std::vector<gpu_process> other_processes{}; ///< largest first
 
+    int memory_steps = 0; ///< how far its free memory lies below that of the node's emptiest GPU
+
+    // Set by `count_claims`.
+    std::size_t key = 0, memory_key = 0; ///< as in `claim_terms`
+    std::size_t claimed_by = 0;          ///< ranks outside the group
+
     [[nodiscard]] bool is_fit() const { return usable && unfit == unfitness::none; }
 };
 
@@ -152,6 +158,20 @@ inline void join_indistinct(const std::map<device_key, key_group>& by_key, std::
     for (std::size_t device = 0; device < devices.size(); ++device) devices[device].memory = root(device);
 }
 
+/// MIG compute instances of one GPU instance have one memory.
+inline void join_compute_instances(std::span<const rank_record> node, std::vector<physical_device>& devices) {
+    name_index instances;
+    std::vector<std::size_t> memories;
+    for (physical_device& device : devices) {
+        const device_info& entry = node[device.first_rank].devices[device.first_entry];
+        if (!entry.gpu_instance || entry.pci.empty()) continue;
+        const std::size_t number =
+            instances.number_of(formatted("{} {}", canonical_pci(entry.pci), *entry.gpu_instance));
+        if (number == memories.size()) memories.push_back(device.memory);
+        device.memory = memories[number];
+    }
+}
+
 /// Works out which entries of a node's ranks are the same device. `node` is in rank order, each list in ordinal order.
 [[nodiscard]] inline node_devices identify(std::span<const rank_record> node) {
     parsed_keys parsed = keys_of(node);
@@ -193,6 +213,7 @@ inline void join_indistinct(const std::map<device_key, key_group>& by_key, std::
         }
     }
     join_indistinct(by_key, result.devices);
+    join_compute_instances(node, result.devices);
     return result;
 }
 

@@ -18,7 +18,7 @@ inline constexpr std::string_view show_all_gpus =
 struct node_usage {
     std::vector<bool> used{}; ///< by device
     std::size_t used_count = 0;
-    bool some_idle = false; ///< a GPU that is usable and fit has no rank
+    bool some_idle = false; ///< a GPU that is usable and fit has no rank and no claim
     bool only_mig_slices = true;
 };
 
@@ -29,7 +29,8 @@ struct node_usage {
     for (std::size_t device = 0; device < usage.used.size(); ++device) {
         if (usage.used[device]) ++usage.used_count;
         usage.only_mig_slices = usage.only_mig_slices && is_mig_slice(plan.first_entry(plan.hardware.devices[device]));
-        usage.some_idle |= !usage.used[device] && plan.hardware.devices[device].is_fit();
+        const physical_device& each = plan.hardware.devices[device];
+        usage.some_idle |= !usage.used[device] && each.is_fit() && each.claimed_by == 0;
     }
     return usage;
 }

@@ -32,9 +32,19 @@ inline void append_node_rows(std::vector<table_row>& rows, const node_plan& node
             row.push_back(entry.numa ? std::to_string(*entry.numa) : "");
             row.push_back(entry.name.empty() ? "-" : printable(entry.name, 40));
             row.push_back(identity_text(entry));
-            row.push_back((record.estimated ? "~" : record.partial ? ">=" : "") + std::to_string(given.sharers));
+            row.push_back((record.estimated ? "~"
+                           : record.partial ? ">="
+                                            : "") +
+                          std::to_string(given.sharers + given.other_sharers));
             row.push_back(format_bytes(given.budget_bytes) + " of " + format_bytes(entry.total_bytes));
         }
+    }
+    for (std::size_t index = 0; !node.claims().empty() && index < node.hardware.devices.size(); ++index) {
+        const physical_device& device = node.hardware.devices[index];
+        const std::string names =
+            claimants_text(node, [&](const gpu_claim& claim) { return claim.terms.gpu == device.key; });
+        if (!names.empty())
+            rows.push_back({formatted("  {} is claimed by {}", identity_text(node.first_entry(device)), names)});
     }
 }
 
@@ -126,8 +136,8 @@ inline void drop_unknown_columns(std::vector<table_row>& rows, std::initializer_
     for (const node_plan& node : plan.nodes) {
         // Shards, quotas and limits are for GPUs that other jobs use too.
         for (const rank_record& record : node.records)
-            exact &=
-                !record.partial && !record.estimated && record.shards == 0 && to_string(record.wishes.quota).empty();
+            exact &= record.claims_fault.empty() && !record.partial && !record.estimated && record.shards == 0 &&
+                     to_string(record.wishes.quota).empty();
         for (const physical_device& device : node.hardware.devices) exact &= !device.limited;
         for (const rank_plan& rank : node.ranks)
             for (const assignment& given : rank.assignments) most = std::max(most, given.sharers);

@@ -7,12 +7,12 @@ namespace AFFINITY_NAMESPACE::detail {
 
 inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const assignment& given) {
     if (!plan.is_integrated(given)) return;
-    const bool by_default = defaults_to_half(plan, rank, given);
+    const bool by_default = leaves_host_a_part(plan, rank, given);
     plan.note(plan.records[rank].rank, "integrated_memory", severity::note,
               by_default
-                  ? "the GPU shares its memory with the host, so the budget defaults to half, and none is reserved."
+                  ? "the GPU shares its memory with the host, which keeps at least an eighth, and none is reserved."
                   : "the GPU shares its memory with the host, so none is reserved.",
-              by_default ? "Set AFFINITY_FRACTION to give the GPU more or less."
+              by_default ? "If the program needs more on the host, set AFFINITY_FRACTION."
                          : "Check that the budget leaves the host the memory that the program needs there.");
 }
 
@@ -20,6 +20,15 @@ inline void diagnose_integrated_memory(node_plan& plan, std::size_t rank, const 
 [[nodiscard]] inline bool has_its_quota(const node_plan& plan, std::size_t rank, const assignment& given) {
     const std::optional<std::size_t> quota = quota_of(plan, rank, given);
     return quota && given.share_bytes + std::min(*quota / 2, std::max(*quota / 10, assumed_context_bytes)) >= *quota;
+}
+
+/// Whether claims that report what they hold account for over half of `bytes`.
+[[nodiscard]] inline bool is_mostly_claimed(const node_plan& plan, const assignment& given, std::size_t bytes) {
+    std::size_t claimed = 0;
+    for (const gpu_claim& claim : plan.claims())
+        if (!claim.idle && claim.terms.memory == given.claim.memory)
+            claimed += claim.terms.held_bytes + claim.terms.context_bytes;
+    return 2 * claimed > bytes;
 }
 
 inline void diagnose_low_free_memory(node_plan& plan) {
@@ -33,7 +42,9 @@ inline void diagnose_low_free_memory(node_plan& plan) {
             const physical_device& device = plan.device(given);
             const std::size_t taken =
                 minus_or_zero(device.total_bytes, device.free_bytes + held[given.device] + device.own_bytes);
-            if (2 * taken <= device.total_bytes || record.enforced || has_its_quota(plan, rank, given)) continue;
+            if (2 * taken <= device.total_bytes || record.enforced || has_its_quota(plan, rank, given) ||
+                is_mostly_claimed(plan, given, taken))
+                continue;
             const std::size_t contexts = static_cast<std::size_t>(given.sharers) * assumed_context_bytes;
             if (given.sharers > 1 && 2 * contexts > taken &&
                 (!device.usage_was_read || 2 * device.others_bytes.value_or(0) < taken)) {
@@ -46,8 +57,8 @@ inline void diagnose_low_free_memory(node_plan& plan) {
                           "over half of the rank's GPU is already taken by something else.",
                           has_own_memory_limit(record)
                               ? "Look for other processes with nvidia-smi or rocm-smi."
-                              : "Look for other processes with nvidia-smi or rocm-smi. Separate jobs can divide a GPU "
-                                "with AFFINITY_QUOTA, or by meeting through AFFINITY_MEETING_NAME.");
+                              : "Look for other processes with nvidia-smi or rocm-smi. Jobs of different users can "
+                                "divide a GPU with AFFINITY_QUOTA.");
             }
         }
     }
@@ -105,10 +116,10 @@ inline void diagnose_other_processes(node_plan& plan) {
             // Free memory alone also lacks the driver's part and the contexts.
             const std::size_t contexts = static_cast<std::size_t>(given.sharers) * assumed_context_bytes;
             const bool is_low_free_memory = 2 * bytes > device.total_bytes && !has_its_quota(plan, rank, given);
-            const bool evident = device.usage_was_read ? bytes >= 256 * mib
+            const bool evident = device.usage_was_read ? bytes >= evident_process_bytes
                                                        : bytes >= contexts + std::max(gib, device.total_bytes / 8) &&
                                                              !is_low_free_memory && !plan.is_integrated(given);
-            if (!evident) continue;
+            if (!evident || is_mostly_claimed(plan, given, bytes)) continue;
             const std::string names = process_list_text(device.other_processes);
             plan.note(
                 plan.records[rank].rank, "other_processes", severity::note,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/core/placement/claim_shares.hpp>
 #include <affinity/core/placement/distance.hpp>
 #include <affinity/core/placement/finding_text.hpp>
 #include <affinity/core/placement/identity.hpp>
@@ -11,9 +12,12 @@ struct assignment {
     std::size_t entry = 0;  ///< in the rank's list
     std::size_t device = 0; ///< in the node's list
     int ordinal = 0;
-    int sharers = 0;
-    std::size_t share_bytes = 0;
-    std::size_t budget_bytes = 0;
+    int sharers = 0;              ///< in its group
+    int other_sharers = 0;        ///< by their claims
+    std::size_t share_bytes = 0;  ///< in its group
+    std::size_t budget_bytes = 0; ///< among all claims
+    entitlement entitled{};
+    claim_terms claim{};
 };
 
 struct rank_plan {
@@ -33,6 +37,19 @@ struct node_plan {
         for (const rank_record& record : records)
             if (record.wishes.devices > 0) return record.wishes;
         return records.front().wishes;
+    }
+    [[nodiscard]] std::span<const gpu_claim> claims() const {
+        for (const rank_record& record : records)
+            if (!record.claims.empty()) return record.claims;
+        return {};
+    }
+    /// A rank that takes no claim is an account of its own.
+    [[nodiscard]] std::size_t account_of(std::size_t local_rank) const {
+        return records[local_rank].account != 0 ? records[local_rank].account : largest_size + local_rank;
+    }
+    [[nodiscard]] bool is_own_account(std::size_t account) const {
+        return std::any_of(records.begin(), records.end(),
+                           [&](const rank_record& record) { return record.account == account; });
     }
     [[nodiscard]] const device_info& entry(std::size_t local_rank, const assignment& given) const {
         return records[local_rank].devices[given.entry];

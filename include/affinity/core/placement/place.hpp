@@ -35,18 +35,29 @@ inline void require_same_options(node_plan& plan) {
 inline void note_no_device(node_plan& plan, const rank_record& record, const std::string& problem,
                            std::string_view fix) {
     const std::string masks = record.masks.empty() ? "" : " (" + printable(record.masks) + ")";
+    const auto has_mask = [&](const char* name) { return record.masks.find(name) != std::string::npos; };
+    const char* upper = has_mask("HIP_VISIBLE") ? "HIP_VISIBLE_DEVICES" : "CUDA_VISIBLE_DEVICES";
+    if (record.backend != "CUDA" && has_mask("ROCR_VISIBLE") && has_mask(upper) &&
+        record.devices.size() < static_cast<std::size_t>(std::max(record.wishes.devices % most_devices, 1)))
+        return plan.note(record.rank, "no_device", severity::error,
+                         formatted("{}{}: the two masks apply one on top of the other, so {} counts only the GPUs that "
+                                   "ROCR_VISIBLE_DEVICES leaves.",
+                                   problem, masks, upper),
+                         formatted("Unset one of them, as with `env -u {}`.", upper));
     if (record.fault.empty()) return plan.note(record.rank, "no_device", severity::error, problem + masks + ".", fix);
     plan.note(record.rank, "no_device", severity::error, printable(record.fault, 300) + masks + ".",
               "Run on a node that has a GPU and its driver (Slurm: --gpus-per-node; Docker: --gpus all), or set the "
               "option devices to 0 on ranks that need none.");
 }
 
-/// How many devices a rank gets when each fit one is split evenly among the ranks that could use it.
+/// How many devices a rank gets when each fit and unclaimed one is split evenly among the ranks that could use it.
 [[nodiscard]] inline std::size_t spread_count(const node_plan& plan, const device_flow::request& request,
                                               const options& settings, std::span<const std::size_t> ranks_seeing) {
     double part = 1e-9; // so that three thirds make one
     for (const device_flow::candidate& next : request.candidates)
-        if (plan.hardware.devices[next.device].is_fit()) part += 1.0 / static_cast<double>(ranks_seeing[next.device]);
+        if (const physical_device& device = plan.hardware.devices[next.device];
+            device.is_fit() && device.claimed_by == 0)
+            part += 1.0 / static_cast<double>(ranks_seeing[next.device]);
     const auto count = static_cast<std::size_t>(part);
     return settings.threads > 0 ? std::min(count, static_cast<std::size_t>(settings.threads)) : count;
 }
@@ -61,10 +72,12 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
     const std::vector<int> fixed = record.bound.empty() ? ordinals_by_thread(record) : record.bound;
     request.candidates.reserve(record.devices.size());
     entries.reserve(record.devices.size());
-    for (std::size_t entry = 0; entry < record.devices.size(); ++entry) {
+    const std::vector<int> allowed_only = fixed.empty() ? ordinals_of_process(plan, rank) : fixed;
+    for (std::size_t turn = 0; turn < record.devices.size(); ++turn) {
+        const std::size_t entry = (turn + static_cast<std::size_t>(record.launcher_rank)) % record.devices.size();
         const std::size_t device = plan.hardware.of_entry[rank][entry];
         const int ordinal = record.devices[entry].ordinal;
-        const bool allowed = fixed.empty() ? is_granted(record, ordinal) : is_among(ordinal, fixed);
+        const bool allowed = allowed_only.empty() ? is_granted(record, ordinal) : is_among(ordinal, allowed_only);
         if (!allowed || plan.hardware.devices[device].prohibited) continue;
         request.candidates.push_back({device, static_cast<int>(distance_between(record, record.devices[entry]))});
         entries.push_back(entry);
@@ -81,6 +94,12 @@ inline void note_no_device(node_plan& plan, const rank_record& record, const std
         break;
     }
     request.wants = fixed.empty() ? static_cast<std::size_t>(record.wishes.devices) : entries.size();
+    if (fixed.empty() && record.wishes.devices == most_devices) {
+        request.wants = 0;
+        for (const device_flow::candidate& next : request.candidates)
+            request.wants += plan.hardware.devices[next.device].is_fit() ? 1U : 0U;
+        request.wants = std::max<std::size_t>(request.wants, 1);
+    }
     if (fixed.empty() && record.wishes.spread)
         request.wants = std::max(request.wants, spread_count(plan, request, record.wishes, ranks_seeing));
     if (fixed.empty() && !record.granted.empty() && request.wants > record.granted.size()) {
@@ -164,7 +183,7 @@ inline void require_no_sharing(node_plan& plan) {
     if (plan.first_error() != nullptr) plan.ranks.assign(plan.ranks.size(), {});
 }
 
-/// Gives each rank devices from its own visible set: fit ones first, then balanced, nearest, and lowest ordinals.
+/// Gives each rank devices from its own visible set: fit ones first, then balanced, nearest, emptiest, and in order.
 /// Every rank computes the same result from the same records, which are in rank order, each with its devices in
 /// ordinal order and only its own group of an explicit choice. An impossible request leaves an error and no
 /// assignments.
@@ -189,8 +208,8 @@ inline void require_no_sharing(node_plan& plan) {
     std::vector<device_flow::device_cost> costs;
     costs.reserve(ranks_seeing.size());
     for (const physical_device& device : plan.hardware.devices)
-        costs.push_back(
-            {device.exclusive || !plan.node_options().sharing ? 1 : SIZE_MAX, static_cast<int>(device.unfit)});
+        costs.push_back({device.exclusive || !plan.node_options().sharing ? 1 : SIZE_MAX,
+                         static_cast<int>(device.unfit), device.claimed_by, device.memory_steps});
     const device_flow solved{requests, std::move(costs), work};
     if (const auto first_infeasible = solved.first_infeasible()) {
         note_conflict(plan, requests, *first_infeasible);
@@ -204,6 +223,7 @@ inline void require_no_sharing(node_plan& plan) {
                 assignments.push_back(
                     {entry, plan.hardware.of_entry[rank][entry], plan.records[rank].devices[entry].ordinal});
         }
+        sort_by(assignments, &assignment::ordinal);
         plan.ranks[rank].thread_map = map_threads(plan.records[rank], assignments);
     }
     count_sharers(plan);

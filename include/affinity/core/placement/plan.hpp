@@ -1,8 +1,8 @@
 #pragma once
 
+#include <affinity/core/placement/budgets.hpp>
 #include <affinity/core/placement/place.hpp>
 #include <affinity/core/placement/rank_findings.hpp>
-#include <affinity/core/placement/shares.hpp>
 
 namespace AFFINITY_NAMESPACE::detail {
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/core/placement/claim_findings.hpp>
 #include <affinity/core/placement/distance_findings.hpp>
 #include <affinity/core/placement/memory_findings.hpp>
 
@@ -8,8 +9,9 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Notes that describe a layout without faulting it. They are listed before the others, and the verdict can be "good"
 /// beside them.
 [[nodiscard]] inline bool is_routine_note(const finding& found) {
-    constexpr std::array<std::string_view, 6> codes{"shared_device",     "peer_hidden",   "integrated_memory",
-                                                    "sharing_estimated", "partial_group", "context_assumed"};
+    constexpr std::array<std::string_view, 9> codes{"shared_device",      "peer_hidden",    "integrated_memory",
+                                                    "sharing_estimated",  "partial_group",  "context_assumed",
+                                                    "claims_unavailable", "memory_guessed", "idle_cores"};
     return std::find(codes.begin(), codes.end(), found.code) != codes.end();
 }
 
@@ -33,6 +35,7 @@ inline void diagnose(node_plan& plan) {
         diagnose_hidden_peers(plan, rank, usage);
         diagnose_record(plan, plan.records[rank]);
     });
+    diagnose_claims(plan);
     diagnose_low_free_memory(plan);
     const std::vector<int> gpu_numa_nodes = numa_nodes_with_gpus(plan);
     for_each_rank([&](std::size_t rank) {

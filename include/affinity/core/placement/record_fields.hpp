@@ -28,6 +28,26 @@ void for_each_field(Process& process, Visit&& visit) {
     visit("own", process.own);
 }
 
+template <maybe_const<gpu_claim> Claim, class Visit>
+void for_each_field(Claim& claim, Visit&& visit) {
+    visit("job", claim.job);
+    visit("rank", claim.rank);
+    visit("gpu_name", claim.gpu_name);
+    visit("cpus", claim.cpus);
+    visit("later", claim.later);
+    visit("idle", claim.idle);
+    visit("gpu", claim.terms.gpu);
+    visit("memory", claim.terms.memory);
+    visit("account", claim.terms.account);
+    visit("process", claim.terms.process);
+    visit("group", claim.terms.group);
+    visit("weight", claim.terms.weight);
+    visit("capacity_bytes", claim.terms.capacity_bytes);
+    visit("context_bytes", claim.terms.context_bytes);
+    visit("fixed_bytes", claim.terms.fixed_bytes);
+    visit("held_bytes", claim.terms.held_bytes);
+}
+
 template <maybe_const<device_info> Device, class Visit>
 void for_each_field(Device& device, Visit&& visit) {
     visit("ordinal", device.ordinal);
@@ -47,6 +67,9 @@ void for_each_field(Device& device, Visit&& visit) {
     visit("used_bytes", device.used_bytes);
     visit("processes", device.processes);
     visit("limit_bytes", device.limit_bytes);
+    visit("gpu_instance", device.gpu_instance);
+    visit("soft_room_bytes", device.soft_room_bytes);
+    visit("need_bytes", device.need_bytes);
 }
 
 template <maybe_const<rank_record> Record, class Visit>
@@ -73,6 +96,12 @@ void for_each_field(Record& record, Visit&& visit) {
     visit("shards", record.shards);
     visit("visibility_known", record.visibility_known);
     visit("enforced", record.enforced);
+    visit("launcher_rank", record.launcher_rank);
+    visit("account", record.account);
+    visit("process", record.process);
+    visit("group", record.group);
+    visit("claims_fault", record.claims_fault);
+    visit("claims", record.claims);
     visit("devices", record.devices);
 }
 

@@ -51,7 +51,7 @@ struct json_writer {
     }
     template <class T>
     static std::string value(const std::vector<T>& items) {
-        const std::string_view indent = std::same_as<T, device_info> ? "\n    " : "";
+        const std::string_view indent = std::same_as<T, device_info> || std::same_as<T, gpu_claim> ? "\n    " : "";
         std::string list;
         for (const T& item : items) append_item(list, ",", std::string{indent} + value(item));
         return list.empty() ? "" : '[' + list + ']';
@@ -66,7 +66,9 @@ struct json_writer {
     static void add(std::string& members, std::string_view key, std::string json) {
         if (json.empty() && key == "devices") json = "[]";
         if (json.empty() && key == "hostname") json = "\"\"";
-        if (json == "0" && (key == "held_bytes" || key == "limit_bytes" || key == "shards")) return;
+        for (const char* optional :
+             {"held_bytes", "limit_bytes", "shards", "launcher_rank", "account", "process", "group"})
+            if (json == "0" && key == optional) return;
         if (!json.empty()) append_item(members, ", ", json_string(key) + ": " + json);
     }
 };

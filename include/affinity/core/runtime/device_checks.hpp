@@ -38,7 +38,7 @@ inline void check_handle(const any_device& device, opaque stream, std::string_vi
 inline void check_pointer(const any_device& device, const void* pointer, std::size_t position) {
     if (pointer == nullptr) return;
     const pointer_home home = device.runtime.home_of(pointer);
-    if (home.where == pointer_home::kind::host_only)
+    if (home.where == pointer_home::kind::host_only && !home.is_addressable)
         throw wrong_device{formatted("pointer {} ({}) is not GPU memory, but the lane is on GPU {}. Copy the data to "
                                      "a block from the lane.",
                                      position, pointer, device.ordinal)};

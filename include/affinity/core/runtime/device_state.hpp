@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/core/runtime/lane_state.hpp>
+#include <affinity/core/runtime/stream_memory.hpp>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -28,7 +29,7 @@ public:
             throw usage_error{"the per-thread default stream cannot be a lane, since other threads cannot name it. "
                               "Use acquire(), or a stream that the program created."};
         if (stream) check_stream(device(), *stream, "the stream to adopt");
-        lane_state& lane = claim(lane_core::program, stream);
+        lane_state& lane = claim_lane(lane_core::program, stream);
         lane.depth = 1;
         return lane;
     }
@@ -36,6 +37,9 @@ public:
         const std::lock_guard locked{lanes_lock_};
         (lane.adopts ? adopting_ : with_own_stream_).insert(owned_.extract(lane.number));
     }
+
+    void* allocate_async(std::size_t bytes, opaque stream) override { return streams_.allocate(bytes, stream); }
+    void deallocate_async(void* pointer, opaque stream) override { streams_.deallocate(pointer, stream); }
 
     void require_unused() {
         fork.require_parent();
@@ -73,7 +77,10 @@ public:
 
     /// Gives everything back to the driver, unless a device reset already has. After a failure it can be called again.
     void close() {
-        if (closed_ || (lanes_.empty() && device_pool.source.count() == 0) || was_reset()) return;
+        claim.withdraw_cache();
+        const finally unclaim{[&] { claim.release(); }};
+        if (closed_ || (lanes_.empty() && streams_.is_unused() && device_pool.source.count() == 0) || was_reset())
+            return;
         const driver_scope here{device()};
         device_pool.set_reserving(false);
         runtime->synchronize_device();
@@ -88,6 +95,7 @@ public:
             lane.has_stream = false;
             lane.frees.destroy_events();
         }
+        streams_.destroy_events();
         device_pool.source.release_all();
         pinned_pool.source.release_all();
         closed_ = true;
@@ -99,13 +107,13 @@ private:
     lane_core& acquire_another() override {
         const driver_scope here{device()};
         last_lane_.set(nullptr); // whatever storage the slot needs is made before a lane is claimed
-        lane_core& lane = claim(this_thread(), std::nullopt);
+        lane_core& lane = claim_lane(this_thread(), std::nullopt);
         last_lane_.set(&lane);
         return lane;
     }
 
     /// A lane for `user`, with all that it needs. One is made only when none is free.
-    lane_state& claim(std::uintptr_t user, std::optional<opaque> adopted) {
+    lane_state& claim_lane(std::uintptr_t user, std::optional<opaque> adopted) {
         std::unique_lock locked{lanes_lock_};
         lane_map& candidates = adopted ? adopting_ : with_own_stream_;
         fence earlier_work;
@@ -189,6 +197,7 @@ private:
     }
 
     const bool blocking_;
+    stream_memory streams_{*this};
     std::mutex lanes_lock_; ///< for the four below. No allocation or free from an arena takes it.
     std::list<lane_state> lanes_;
     // Each lane is in one of these, so a search passes over no lane that the program owns.

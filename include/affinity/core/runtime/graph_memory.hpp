@@ -26,10 +26,9 @@ public:
 
     /// A withheld block. It is from a shared arena, since the graph may be launched on any stream.
     [[nodiscard]] block* allocate(memory_kind kind, std::size_t bytes) {
-        const std::size_t size = block_size(bytes);
+        const std::size_t size = device_->pool_of(kind).padded_size(bytes);
         if (kind == memory_kind::pinned) return take_new(kind, bytes);
-        if (block* found = reuse(size, largest_chunk_for(size, size, device_->device_pool.shared.medium_chunk)))
-            return found;
+        if (block* found = reuse(size, largest_chunk_for(size, size, medium_chunk_for(largest_size)))) return found;
         try {
             return take_new(kind, bytes);
         } catch (const out_of_memory&) {

@@ -68,7 +68,7 @@ public:
         keep_handles(graph);
         block* taken = graph ? graph->allocate(kind, bytes)
                              : owner_.take(kind == memory_kind::device ? device_arena : pinned_arena, bytes);
-        void* const pointer = hand_out(taken, use, label);
+        void* const pointer = hand_out(owner_.pool_of(kind), taken, bytes, use, label);
         if (use == block::state::buffer) add_owner();
         return pointer;
     }
@@ -229,6 +229,14 @@ private:
     [[nodiscard]] handle_list::iterator add_handle(const handle_factory& factory) {
         const driver_scope here{owner_.device()};
         const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
+        std::optional<capture_gate::exclusion> excluded;
+        if (!factory.spares_captures(device.ordinal)) {
+            excluded.emplace(owner_.captures);
+            if (!owner_.await_captures(10))
+                throw usage_error{formatted("on this GPU a {} handle cannot be made while a stream is being captured. "
+                                            "Ask the lane for it once before the capture.",
+                                            factory.name)};
+        }
         handles_.splice(handles_.end(),
                         owner_.handles.make(factory, factory.charge(runtime(), device.ordinal), stream, add_charge));
         return std::prev(handles_.end());
@@ -244,13 +252,12 @@ private:
         if (const std::shared_lock working{owner_.gate, std::try_to_lock}) frees.collect(false, before_fence);
     }
     void poison_freed_blocks() {
-        constexpr std::byte poison{0xFF}; // reads as NaN or -1
         if (frees.is_empty()) return;
         const driver_scope here{owner_.device()};
         collect([&](block* freed) {
             pool_arena& arena = *freed->source->owner;
             std::unique_lock locked{arena.lock};
-            if (arena.kind == memory_kind::pinned || freed->graphs > 0) return;
+            if (arena.kind == memory_kind::pinned || freed->graphs > 0 || !owner_.poisons()) return;
             locked.unlock();
             frees.order.fill(pointer_to(freed->address), poison, freed->size);
         });

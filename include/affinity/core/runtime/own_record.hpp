@@ -32,6 +32,37 @@ namespace AFFINITY_NAMESPACE::detail {
     return record;
 }
 
+/// Gives the rank its account, and the path of the claims file; none if it takes no claim.
+[[nodiscard]] inline std::string open_account(const node_reader& node, rank_record& record, const options& settings,
+                                              const environment& variables) {
+    if (!settings.claims || record.devices.empty()) return "";
+    std::string path;
+    try {
+        path = node.claims_path(settings, variables);
+    } catch (const group_error& failure) {
+        const std::string_view text = failure.what();
+        record.claims_fault = text.substr(0, text.rfind(". Set "));
+        return "";
+    }
+    const inherited_account inherited = account_in(variables);
+    record.process = node.process_key();
+    record.account = inherited.path == path ? inherited.account : record.process;
+    return path;
+}
+
+/// A group may be smaller than its launcher says, as when another MPI's `mpirun` has started the program. A rank
+/// that is then alone prefers the GPU of its launcher's local rank, unless `exec` has put its own first.
+inline void note_partial_launch(rank_record& record, int neighbours, const options& settings,
+                                const environment& variables) {
+    attempt([&] {
+        const launch found = launch_of_process(variables, settings);
+        if (record.estimated || found.local_size <= neighbours) return;
+        record.partial = true;
+        if (neighbours == 1 && !variables.has("AFFINITY_SHARING_COUNT"))
+            record.launcher_rank = found.local_rank.value_or(0);
+    });
+}
+
 /// A grant's numbers count all of the node's GPUs, so they mean nothing where a cgroup hides some.
 inline void apply_scheduler_grant(const node_reader& node, rank_record& record, const environment& variables) {
     const std::optional<scheduler_grant> named = read_scheduler_grant(variables, record.hostname);

@@ -35,7 +35,8 @@ public:
     }
 
     /// Works on a copy, so that a failure before the ranks agree on a new plan leaves the old one.
-    bool exchange(any_group* ranks, any_backend& runtime, rank_summary& summary) override {
+    bool exchange(any_group* ranks, std::optional<std::size_t> need, any_backend& runtime,
+                  rank_summary& summary) override {
         fork_.require_parent(); // the other ranks would take a forked child for its parent
         bool same_sharers = true;
         std::unique_ptr<any_group> next_group;
@@ -57,12 +58,13 @@ public:
                 const memory_statistics pool = devices_[index]->device_pool.statistics();
                 read_free_memory(devices_[index]->device(), entry);
                 entry.held_bytes = pool.held + pool.charged;
+                entry.need_bytes = need ? std::optional{std::min(*need, largest_size / 2)} : std::nullopt;
             });
             steps.require_valid();
             rank_summary next_summary;
             steps.together([&] { next_summary = summarize(next); });
             for (std::size_t index = 0; index < devices_.size(); ++index)
-                same_sharers &= next_summary.devices[index].sharers == summary.devices[index].sharers;
+                same_sharers &= next.mine().assignments[index].sharers == state_.mine().assignments[index].sharers;
             state_ = std::move(next);
             summary = std::move(next_summary);
             if (next_group) group_ = std::move(next_group);
@@ -75,10 +77,20 @@ public:
         device_state& first = *devices_.front();
         if (devices_.size() == 1) return first;
         const driver_scope here{first.device()}; // on a thread with no device, asking may touch device 0
-        const int home = first.runtime->home_of(pointer).ordinal;
-        for (const auto& each : devices_)
-            if (each->ordinal == home) return *each;
-        return first;
+        return with_ordinal(first.runtime->home_of(pointer).ordinal);
+    }
+    device_core& home_of_stream(opaque stream) const override {
+        device_state& first = *devices_.front();
+        return devices_.size() == 1 ? first : with_ordinal(ordinal_of_stream(*first.runtime, stream));
+    }
+
+    rank_summary::share share_of(std::size_t index, rank_summary::share planned) const override {
+        if (index >= devices_.size() || fork_.in_child()) return planned;
+        const device_claim::reading now = devices_[index]->read_claim();
+        // A rank that has left the group may stay on the GPU through another context, and must not count twice.
+        const int placed = state_.mine().assignments[index].sharers;
+        const claim_totals& totals = now.standing.totals;
+        return {std::max(placed, std::min(placed, totals.group_claims) + totals.other_accounts), now.budget};
     }
 
     std::string report() const override { return report_text(combine({state_.plan})); }
@@ -92,17 +104,30 @@ public:
     }
 
 private:
+    /// The first device, if none has it.
+    [[nodiscard]] device_core& with_ordinal(std::optional<int> ordinal) const {
+        for (const auto& each : devices_)
+            if (each->ordinal == ordinal) return *each;
+        return *devices_.front();
+    }
+
     void apply_budgets() {
-        const rank_plan& mine = state_.mine();
+        const std::vector<assignment>& mine = state_.mine().assignments;
+        const auto reserves = [&](const assignment& given) {
+            return state_.settings.reserve && !state_.plan.is_integrated(given) && given.budget_bytes > 0;
+        };
         for (std::size_t index = 0; index < devices_.size(); ++index) {
-            devices_[index]->identity = identify_pool(state_, mine.assignments[index]);
-            devices_[index]->device_pool.set_limit(mine.assignments[index].budget_bytes);
-            devices_[index]->cache_bytes = default_headroom(mine.assignments[index].budget_bytes) / 2;
-            devices_[index]->pinned_pool.set_limit(pinned_budget(state_, host_bytes_));
+            device_state& device = *devices_[index];
+            claim_slot slot = slot_for(state_.plan, state_.local_rank, mine[index], state_.job);
+            if (reserves(mine[index])) fix_share(slot, mine[index].budget_bytes);
+            device.identity = identify_pool(state_, mine[index]);
+            device.device_pool.set_limit(slot.entitled.limit_bytes);
+            device.cache_bytes = default_headroom(slot.entitled.limit_bytes) / 2;
+            device.pinned_pool.set_limit(pinned_budget(state_, host_bytes_));
+            device.take_claim(state_.claims_path, slot, !state_.is_counted_by_exec);
         }
         for (std::size_t index = 0; index < devices_.size(); ++index)
-            if (state_.settings.reserve && !state_.plan.is_integrated(mine.assignments[index]))
-                devices_[index]->reserve();
+            if (reserves(mine[index])) devices_[index]->reserve();
     }
 
     std::vector<std::shared_ptr<device_state>> release_devices() noexcept {

@@ -13,22 +13,29 @@ namespace AFFINITY_NAMESPACE::detail {
                          .thread_map = state.mine().thread_map,
                          .findings = state.plan.findings};
     for (const assignment& given : state.mine().assignments)
-        summary.devices.push_back({state.plan.entry(state.local_rank, given), given.sharers, given.budget_bytes});
+        summary.devices.push_back(
+            {state.plan.entry(state.local_rank, given), {given.sharers + given.other_sharers, given.budget_bytes}});
     return summary;
+}
+
+/// A reservation takes the budget that the rank has among all claims now, and keeps it.
+inline void fix_share(claim_slot& slot, std::size_t budget) {
+    slot.entitled.limit_bytes = budget;
+    const std::size_t share = std::min(slot.entitled.rule.share_for(budget), slot.total_bytes);
+    slot.terms.fixed_bytes = scaled(share, 1, slot.entitled.part_of_account) + 1;
 }
 
 /// Names the one setting that limits this budget.
 [[nodiscard]] inline std::string larger_budget_advice(const node_state& state, const assignment& given) {
     const std::optional<std::size_t> cap = bytes_of(state.plan.node_options().cap, given.share_bytes);
-    if (cap && *cap < given.budget_bytes + small_chunk) return "Or raise AFFINITY_CAP.";
+    if (cap && *cap < given.entitled.limit_bytes + small_chunk) return "Or raise AFFINITY_CAP.";
     if (!to_string(state.settings.quota).empty()) return "Or raise AFFINITY_QUOTA.";
     if (given.sharers > 1 && state.own.estimated)
         return formatted("Or call exchange_to_verify(): that {} ranks share this GPU is an estimate.", given.sharers);
     if (given.sharers > 1) return formatted("Or start fewer than {} ranks on each GPU.", given.sharers);
-    if (state.plan.node_options().fraction.value_or(state.plan.is_integrated(given) ? 0.5 : 1) < 1)
-        return "Or raise AFFINITY_FRACTION.";
+    if (state.plan.node_options().fraction.value_or(1) < 1) return "Or raise AFFINITY_FRACTION.";
     return formatted("Or use more GPUs; lowering AFFINITY_HEADROOM would give at most {} more.",
-                     format_bytes(minus_or_zero(given.share_bytes, given.budget_bytes)));
+                     format_bytes(minus_or_zero(given.share_bytes, given.entitled.limit_bytes)));
 }
 
 [[nodiscard]] inline pool_identity identify_pool(const node_state& state, const assignment& given) {

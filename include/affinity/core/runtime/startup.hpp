@@ -5,6 +5,7 @@
 #include <affinity/core/placement/map_report.hpp>
 #include <affinity/core/placement/snapshot_json.hpp>
 #include <affinity/core/placement/wire.hpp>
+#include <affinity/core/runtime/group_claims.hpp>
 #include <affinity/core/runtime/own_record.hpp>
 #include <affinity/core/system/gpu_visibility.hpp>
 
@@ -21,6 +22,10 @@ struct node_state {
     node_plan plan{};
     std::size_t local_rank = 0;
     std::vector<int> gpu_set_of_rank{}; ///< for `from_launcher`: which local ranks see the same GPUs
+    std::string claims_path{};          ///< empty if the rank takes no claim
+    bool is_counted_by_exec = false;    ///< a preloaded library tells the others what the process holds
+    std::string program = program_invocation_short_name;
+    std::string job{}; ///< what its claims call it
 
     [[nodiscard]] const rank_plan& mine() const { return plan.ranks[local_rank]; }
 };
@@ -46,10 +51,11 @@ public:
     }
 
     /// All of start-up short of pools and lanes. Gives the rank's devices: none if some node's placement is impossible.
-    /// `adjust` may change this rank's record before it is placed.
-    [[nodiscard]] std::vector<any_device> start(const options& given, const record_editor& adjust = {}) {
+    /// `adjust` may change this rank's record before it is placed. The devices are claimed while this object lives.
+    [[nodiscard]] std::vector<any_device> start(const options& given, const record_editor& adjust = {},
+                                                const cpu_planner& cpus_of = {}) {
         std::vector<any_device> opened;
-        if (place(given, adjust)) {
+        if (place(given, adjust) && place_among_claims(cpus_of)) {
             try {
                 opened = open();
                 measure([&](std::size_t index, device_info& entry) {
@@ -75,12 +81,14 @@ public:
             state_.own.rank = ranks_.link.member.job_rank;
             state_.own.partial = ranks_.link.member.partial;
             state_.own.estimated = ranks_.link.member.estimated;
+            state_.own.group = state_.own.estimated ? state_.own.group : monotonic_microseconds() % largest_size;
             if (state_.own.estimated && state_.gpu_set_of_rank.empty()) {
                 const environment variables = environment::of_process();
                 estimate_visibility(variables, find_launch(variables, state_.settings));
             }
             node_hash = stable_hash(node_key(state_.own));
         });
+        rejoined_ = true;
         neighbours_ = ranks_.link.find_neighbours(node_hash);
         // Ranks that started apart took each other for other processes.
         if (static_cast<std::size_t>(neighbours_) > state_.plan.records.size()) forget_usage(state_.own.devices);
@@ -97,6 +105,9 @@ public:
     void measure(Read read) {
         static_cast<void>(replan([&] {
             state_.own.measured = true;
+            // After a change of group no rank knows who else will read them, so each does.
+            if (!state_.claims_path.empty() && (reads_claims_ || rejoined_))
+                claims_.read_again(state_.claims_path, state_.own, !rejoined_);
             for (std::size_t index = 0; index < state_.mine().assignments.size(); ++index) {
                 const assignment& given = state_.mine().assignments[index];
                 device_info& entry = state_.own.devices[*entry_of(state_.own, given.ordinal)];
@@ -158,10 +169,15 @@ private:
                     const launch found = find_launch(variables, state_.settings);
                     list_devices(runtime_, state_.own, variables, required_local_size(found) == 1);
                     estimate_visibility(variables, found);
+                    state_.own.group = claim_key(found.job);
+                    attempt([&] { state_.own.group = claim_key(job_key(found, variables, state_.settings)); });
                 } else {
                     list_devices(runtime_, state_.own, variables, true);
                 }
                 if (adjust) adjust(state_.own);
+                state_.claims_path = open_account(runtime_.node(), state_.own, state_.settings, variables);
+                state_.is_counted_by_exec = variables.has("AFFINITY_COUNTED_GPUS");
+                state_.job = job_label(state_.program, variables);
                 node_hash = stable_hash(node_key(state_.own));
                 warnings = unknown_variable_warnings(variables);
                 first_requester_ = {vote(!warnings.empty()), vote(state_.settings.report),
@@ -174,6 +190,17 @@ private:
         neighbours_ = link.find_neighbours(node_hash);
         return replan([&] {
             state_.own.wishes.gpu = own_gpu_group(state_.settings.gpu, static_cast<std::size_t>(std::max(follower, 0)));
+            note_partial_launch(state_.own, neighbours_, state_.settings, environment::of_process());
+        });
+    }
+
+    /// Places again, with the claims that the node's first rank with an account reads.
+    [[nodiscard]] bool place_among_claims(const cpu_planner& cpus_of) {
+        return replan([&] {
+            const std::vector<rank_record>& node = state_.plan.records;
+            const auto first = std::find_if(node.begin(), node.end(), [](auto& record) { return record.account != 0; });
+            reads_claims_ = first != node.end() && first->rank == state_.own.rank;
+            if (reads_claims_) claims_.read_and_claim(state_.claims_path, state_.own, node, state_.job, cpus_of);
         });
     }
 
@@ -247,6 +274,7 @@ private:
                 state_.local_rank = 0;
                 for (const rank_record& record : state_.plan.records)
                     if (record.rank < state_.own.rank) ++state_.local_rank;
+                if (state_.own.account != 0) state_.own.group = state_.plan.records[state_.local_rank].group;
                 valid[0] = state_.plan.first_error() == nullptr ? 1 : 0;
             },
             valid);
@@ -268,6 +296,14 @@ private:
             throw group_error{formatted("{} ranks of the group say that they are rank {}. Give each rank its own "
                                         "number; if a launcher's variable is stale, unset it.",
                                         with_own_rank, state_.own.rank)};
+        // One reading of the claims, and one name for the group, hold for all.
+        sort_by(node, &rank_record::rank);
+        std::size_t group = 0;
+        for (rank_record& record : node) {
+            if (record.account == 0) continue;
+            if (group != 0) record.claims.clear();
+            record.group = group = group != 0 ? group : record.group;
+        }
         return node;
     }
 
@@ -277,6 +313,8 @@ private:
     std::optional<opaque> before_;
     const int exceptions_ = std::uncaught_exceptions();
     int neighbours_ = 0;
+    group_claims claims_;
+    bool reads_claims_ = false, rejoined_ = false;
     std::array<std::int64_t, 3> first_requester_{}; ///< by `request`: the lowest rank that asks, or the channel's size
 };
 

@@ -61,8 +61,17 @@ inline void resolve_option(options& settings, const option_entry& entry, const e
 
 /// One line for each `AFFINITY_*` variable that means nothing, with the nearest one that does.
 [[nodiscard]] inline std::string unknown_variable_warnings(const environment& variables) {
-    // Besides the options', those that `affinity exec` sets.
-    std::vector<std::string> known{"AFFINITY_SHARING_COUNT", "AFFINITY_BUDGET_BYTES", "AFFINITY_ENFORCED_BYTES"};
+    // Besides the options', those that `affinity exec` sets or reads.
+    std::vector<std::string> known{"AFFINITY_SHARING_COUNT",
+                                   "AFFINITY_BUDGET_BYTES",
+                                   "AFFINITY_ENFORCED_BYTES",
+                                   "AFFINITY_ACCOUNT",
+                                   "AFFINITY_COUNTED_GPUS",
+                                   "AFFINITY_BIND",
+                                   "AFFINITY_NIC",
+                                   "AFFINITY_ENFORCE",
+                                   "AFFINITY_PROGRAM_PICKS",
+                                   "AFFINITY_LOG"};
     for (const option_entry& entry : option_table) known.push_back(variable_name(entry));
     std::string warnings;
     for (const std::string_view entry : variables.entries) {

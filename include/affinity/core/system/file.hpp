@@ -67,9 +67,13 @@ inline void write_file(const std::string& path, std::string_view text) {
                                in_quotes(path), errno_text(cause))};
 }
 
+[[nodiscard]] inline std::string private_directory(const std::string& parent) {
+    return formatted("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
+}
+
 /// Opens `parent`/affinity-UID, making it if need be. Only a real folder that no other user can enter will do.
 [[nodiscard]] inline descriptor open_private_directory(const std::string& parent) {
-    const std::string path = formatted("{}/affinity-{}", parent.empty() ? "/tmp" : parent, ::geteuid());
+    const std::string path = private_directory(parent);
     const auto refusal = [&](const std::string& cause) {
         return group_error{formatted("the ranks cannot meet in {}: {}. Set AFFINITY_MEETING_DIRECTORY to a folder "
                                      "of yours that all ranks of the node can reach.",

@@ -110,7 +110,8 @@ struct slurm_binding {
     const int ranks = required_local_size(found);
     const int rank = found.local_rank.value_or(0);
     const int visible = static_cast<int>(visible_devices);
-    if (found.exec_sharers > 0 && visible == 1)
+    // A rank that shares nothing and sees too few GPUs for all has its own and its spares.
+    if (found.exec_sharers > 0 && (visible == 1 || (found.exec_sharers == 1 && visible < ranks)))
         return {sets_of_size(std::min(found.exec_sharers, ranks), rank, ranks), true};
     if (found.numbering == local_numbering::virtual_ranks) return {sets_of_size(1, rank, ranks), true};
     const std::vector<int> one_set = sets_of_size(ranks, rank, ranks);

@@ -39,14 +39,21 @@ inline constexpr std::size_t driver_page_bytes = 2 * mib;
            (library == library_kind::solver ? solver_workspace : 0);
 }
 
+/// Whether a rocBLAS handle holds a hipBLASLt handle too: on gfx950 and gfx120x, unless its variable says otherwise.
+[[nodiscard]] inline bool has_hipblaslt(gpu_generation generation, const environment& variables) {
+    if (const auto asked = variables.find("ROCBLAS_USE_HIPBLASLT")) return asked->starts_with('1');
+    return (generation.major == 9 && generation.minor == 5) || (generation.major == 12 && generation.minor == 0);
+}
+
 /// A hipSOLVER handle is a rocBLAS handle.
 [[nodiscard]] inline std::size_t amd_handle_charge(library_kind library, gpu_generation generation,
                                                    const environment& variables) {
-    if (library == library_kind::sparse) return 2 * driver_page_bytes; // a buffer of 1 MiB, and a few scalars
+    if (library == library_kind::sparse) return 5 * driver_page_bytes; // a process's first handle loads code too
+    const std::size_t hipblaslt = has_hipblaslt(generation, variables) ? 26 * mib : 0;
     const std::string size{variables.find("ROCBLAS_DEVICE_MEMORY_SIZE").value_or("")};
     const std::size_t asked = std::strtoul(size.c_str(), nullptr, 0); // as rocBLAS reads it
-    if (asked > 0) return round_up(std::min(asked, largest_size), driver_page_bytes);
-    return generation.major == 9 && generation.minor >= 4 ? 128 * mib : 32 * mib;
+    if (asked > 0) return round_up(std::min(asked, largest_size), driver_page_bytes) + hipblaslt;
+    return (generation.major == 9 && generation.minor >= 4 ? 128 * mib : 32 * mib) + hipblaslt;
 }
 
 [[nodiscard]] inline std::size_t handle_charge(gpu_vendor vendor, library_kind library, gpu_generation generation,

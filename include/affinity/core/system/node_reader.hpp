@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/core/system/amdgpu.hpp>
+#include <affinity/core/system/node_claims.hpp>
 #include <affinity/core/system/nvml.hpp>
 #include <affinity/core/system/rank_cpus.hpp>
 #include <affinity/detail/any_backend.hpp>
@@ -22,6 +23,9 @@ public:
     /// False where the node is known to have other GPUs than these, which a cgroup or a container hides.
     [[nodiscard]] virtual bool is_whole_node(std::span<const device_info> listed) const = 0;
     [[nodiscard]] virtual std::vector<memory_limit> memory_limits() const = 0;
+    /// The file of the claims that this process sees. Throws `group_error`.
+    [[nodiscard]] virtual std::string claims_path(const options& settings, const environment& variables) const = 0;
+    [[nodiscard]] virtual std::size_t process_key() const = 0;
 
 protected:
     ~node_reader() = default;
@@ -68,6 +72,7 @@ public:
         std::vector<device_info> devices = runtime.devices();
         for (device_info& device : devices) {
             locate_device(device);
+            if (nvml) nvml->session().read_limits(device, read_small_file("/proc/self/cgroup").value_or(""));
             if (!read_usage || device.integrated) continue; // an integrated GPU's memory is the host's
             if (nvml) {
                 nvml->session().read_usage(device, has_cuda_context(device.ordinal));
@@ -82,6 +87,12 @@ public:
         return count == 0 || count == listed.size();
     }
     std::vector<memory_limit> memory_limits() const override { return host_memory_limits(); }
+    std::string claims_path(const options& settings, const environment& variables) const override {
+        // A script may have named another meeting directory since `exec` opened the account.
+        const std::string inherited = account_in(variables).path;
+        return inherited.ends_with(job_file_name("")) ? inherited : claims_path_in(settings.meeting_directory, "");
+    }
+    std::size_t process_key() const override { return own_process_key(); }
 };
 
 AFFINITY_CORE const node_reader& this_node() {
@@ -91,10 +102,11 @@ AFFINITY_CORE const node_reader& this_node() {
 
 AFFINITY_CORE void name_node(const node_reader& node, rank_record& record) { node.name(record); }
 
-/// The node that a rank's record describes. The record must outlive this object.
+/// The node that a rank's record describes. The record and the path must outlive this object.
 class recorded_node final : public node_reader {
 public:
-    explicit recorded_node(const rank_record& record) : recorded_{record} {}
+    recorded_node(const rank_record& record, const std::string& claims, std::uintptr_t process)
+        : recorded_{record}, claims_path_{claims}, process_{process} {}
 
     void name(rank_record& record) const override {
         record.hostname = recorded_.hostname;
@@ -116,9 +128,15 @@ public:
     }
     bool is_whole_node(std::span<const device_info> /*listed*/) const override { return true; }
     std::vector<memory_limit> memory_limits() const override { return recorded_.memory_limits; }
+    std::string claims_path(const options& /*settings*/, const environment& /*variables*/) const override {
+        return claims_path_;
+    }
+    std::size_t process_key() const override { return own_process_key(process_); }
 
 private:
     const rank_record& recorded_;
+    const std::string& claims_path_;
+    std::uintptr_t process_;
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/core/system/gpu_processes.hpp>
+#include <affinity/core/system/host_memory.hpp>
 
 #include <dlfcn.h>
 
@@ -70,11 +71,17 @@ public:
         void* const gpu = find(device.uuid);
         const std::optional<memory> read = memory_of(gpu);
         if (!read) return;
-        const std::size_t used = minus_or_zero(read->total, read->reserved + read->free);
+        std::size_t used = minus_or_zero(read->total, read->reserved + read->free);
         std::vector<gpu_process> processes;
         if (used >= 16 * mib) { // any context takes more, and listing processes can take 30 ms
             append_processes(processes, gpu, "nvmlDeviceGetComputeRunningProcesses");
             if (device.mps) append_processes(processes, gpu, "nvmlDeviceGetMPSComputeRunningProcesses");
+        }
+        // On a GPU that is a NUMA node, the used memory includes the kernel's own pages.
+        if (unsigned numa = 0; library_.call("nvmlDeviceGetNumaNodeId", gpu, &numa) == 0) {
+            std::size_t of_processes = 0;
+            for (const gpu_process& next : processes) of_processes += next.bytes > 0 ? next.bytes : used;
+            used = std::min(used, of_processes);
         }
         const auto is_this_process = [](const gpu_process& next) { return next.pid == ::getpid() && next.bytes > 0; };
         if (has_context && std::none_of(processes.begin(), processes.end(), is_this_process)) {
@@ -86,14 +93,36 @@ public:
         store_usage(device, used, std::move(processes));
     }
 
+    /// Sets `gpu_instance` and `soft_room_bytes`. `cgroups` is the text of /proc/self/cgroup.
+    void read_limits(device_info& device, std::string_view cgroups) const {
+        void* const gpu = find(device.uuid);
+        if (gpu == nullptr) return;
+        if (unsigned instance = 0; library_.call("nvmlDeviceGetGpuInstanceId", gpu, &instance) == 0)
+            device.gpu_instance = static_cast<int>(instance & INT32_MAX);
+        // MPS kills those above a soft limit when the GPU is short.
+        for (const cgroup_folder& folder : memory_cgroups(cgroups)) {
+            memory_limits read{folder.path.c_str()};
+            if (!folder.layout->controller.empty() ||
+                library_.call("nvmlDeviceGetMemoryLimits_v1", gpu, static_cast<void*>(&read)) != 0 || read.soft == 0 ||
+                read.soft >= device.total_bytes)
+                continue;
+            device.soft_room_bytes =
+                std::min(device.soft_room_bytes.value_or(SIZE_MAX), minus_or_zero(read.soft, read.used));
+        }
+    }
+
 private:
-    // The layouts of nvmlMemory_v2_t, nvmlMemory_t and nvmlProcessInfo_v2_t.
+    // The layouts of nvmlMemory_v2_t, nvmlMemory_t, nvmlGetMemoryLimits_v1_t and nvmlProcessInfo_v2_t.
     struct memory {
         unsigned version = sizeof(memory) | 2U << 24U;
         unsigned long long total = 0, reserved = 0, free = 0, used = 0;
     };
     struct memory_before_510 {
         unsigned long long total = 0, free = 0, used = 0;
+    };
+    struct memory_limits {
+        const char* cgroup;
+        unsigned long long soft = 0, hard = 0, used = 0;
     };
     struct process {
         unsigned pid = 0;

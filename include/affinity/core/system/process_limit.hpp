@@ -26,6 +26,16 @@ namespace AFFINITY_NAMESPACE::detail {
     return 0;
 }
 
+/// The GPU's limit in the list of `affinity exec`, whose entries are "NAME=BYTES=SLOT".
+[[nodiscard]] inline std::optional<std::size_t> listed_limit_of(const device_info& device, std::string_view list) {
+    for (const std::string_view entry : split(list, ','))
+        if (const std::vector<std::string_view> fields = split(entry, '=');
+            fields.size() == 3 && !fields[0].empty() &&
+            (fields[0] == canonical_uuid(device.uuid) || fields[0] == canonical_pci(device.pci)))
+            return std::min(parse_number<std::size_t>(fields[1]).value_or(0), largest_size);
+    return std::nullopt;
+}
+
 /// Sets each device's `limit_bytes`, from MPS's variable or that of `affinity exec --enforce`.
 inline void read_process_limits(rank_record& record, const environment& variables) {
     const std::size_t enforced = std::min(
@@ -34,7 +44,8 @@ inline void read_process_limits(rank_record& record, const environment& variable
     record.enforced |= enforced > 0;
     for (device_info& device : record.devices) {
         if (enforced > 0) {
-            device.limit_bytes = enforced;
+            device.limit_bytes =
+                listed_limit_of(device, variables.find("AFFINITY_COUNTED_GPUS").value_or("")).value_or(enforced);
         } else if (device.mps && mps_limits) { // without a daemon, MPS's variable has no effect
             device.limit_bytes = mps_limit_of(device, *mps_limits);
         }

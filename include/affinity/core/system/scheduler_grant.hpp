@@ -85,7 +85,8 @@ struct scheduler_grant {
 /// Nothing where a mask is set, or no scheduler names GPUs of this host.
 [[nodiscard]] inline std::optional<scheduler_grant> read_scheduler_grant(const environment& variables,
                                                                          std::string_view hostname) {
-    if (!visibility_masks(variables).empty()) return std::nullopt;
+    // Recent releases of HIP ignore GPU_DEVICE_ORDINAL, so it is only a grant.
+    if (visibility_masks(variables).find("_VISIBLE_DEVICES=") != std::string::npos) return std::nullopt;
     for (const auto& [name, gpus_in] :
          {std::pair{"PBS_GPUFILE", &torque_gpus}, std::pair{"OAR_RESOURCE_PROPERTIES_FILE", &oar_gpus}})
         if (const auto path = variables.find(name))
@@ -95,7 +96,8 @@ struct scheduler_grant {
     for (const std::string_view name : {"_CONDOR_AssignedGPUs", "SGE_HGR_gpu", "SGE_HGR_GPU", "SGE_HGR_gpus",
                                         "SGE_HGR_ngpus", "SGE_HGR_gpu_card", "SGE_HGR_cuda", "SGE_GPU"})
         if (auto grant = parse_grant(name, std::string{variables.find(name).value_or("")})) return grant;
-    return slurm_grant(variables, hostname);
+    if (auto grant = slurm_grant(variables, hostname)) return grant;
+    return parse_grant("GPU_DEVICE_ORDINAL", std::string{variables.find("GPU_DEVICE_ORDINAL").value_or("")});
 }
 
 /// The granted devices' ordinals, ascending. Empty where the grant names one that is not `listed`: then the runtime

@@ -61,4 +61,9 @@ AFFINITY_CORE std::size_t handle_charge(gpu_vendor vendor, library_kind library,
     return handle_charge(vendor, library, generation, environment::of_process());
 }
 
+AFFINITY_CORE bool handle_spares_captures(gpu_vendor vendor, library_kind library, gpu_generation generation) {
+    return vendor == gpu_vendor::nvidia || library == library_kind::sparse ||
+           !has_hipblaslt(generation, environment::of_process());
+}
+
 } // namespace AFFINITY_NAMESPACE::detail

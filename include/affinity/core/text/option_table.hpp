@@ -39,8 +39,8 @@ template <auto Field, auto Read>
 
 // clang-format off
 inline constexpr std::array option_table{
-    option<&options::devices, read_count<0, most_devices>>("devices", option_scope::rank, "N",
-        "devices for each rank (1)"),
+    option<&options::devices, read_device_count>("devices", option_scope::rank, "N",
+        "devices for each rank, or all (1)"),
     option<&options::spread, read_switch>("spread", option_scope::rank, "",
         "take more devices where the node has some to spare"),
     option<&options::gpu, read_gpu_choice>("gpu", option_scope::rank, "LIST",
@@ -49,22 +49,24 @@ inline constexpr std::array option_table{
         "threads for each rank (OMP_NUM_THREADS)"),
     option<&options::weights, read_weights>("weights", option_scope::rank, "LIST",
         "relative shares by local rank, as in 2,1,1"),
-    option<&options::quota, read_size>("quota", option_scope::rank, "SIZE",
-        "each rank's share, as a size or a percentage of the whole GPU"),
+    option<&options::quota, read_sizes>("quota", option_scope::rank, "SIZES",
+        "each rank's share, as a size or a percentage of the whole GPU, or a list by local rank"),
     option<&options::sharing, read_switch>("sharing", option_scope::node, "",
         "whether ranks may share a device (on)"),
     option<&options::headroom, read_size>("headroom", option_scope::node, "SIZE",
-        "memory left out of each budget (5%, at least 1 GiB, at most 25%)"),
+        "memory left out of each budget (5%, at least 1 GiB, at most 12.5%)"),
     option<&options::headroom_per_thread, read_size>("headroom_per_thread", option_scope::node, "SIZE",
         "more headroom for each thread on the device"),
     option<&options::fraction, read_fraction>("fraction", option_scope::node, "F",
-        "part of the share that the budget may use (1; integrated devices 0.5)"),
+        "part of the share that the budget may use (1)"),
     option<&options::cap, read_size>("cap", option_scope::node, "SIZE",
         "upper limit on each budget"),
     option<&options::integrated, read_switch>("integrated", option_scope::node, "",
         "override whether devices share the host's memory"),
     option<&options::any_gpu, read_switch>("any_gpu", option_scope::node, "",
         "also use display cards, integrated GPUs and busy GPUs"),
+    option<&options::claims, read_switch>("claims", option_scope::process, "",
+        "count your other launches on the node, and be counted by them (on)"),
     option<&options::adopt_device, read_switch>("adopt_device", option_scope::process, "",
         "keep the device that the program has already chosen"),
     option<&options::reserve, read_switch>("reserve", option_scope::process, "",
@@ -115,15 +117,18 @@ inline constexpr std::array option_table{
     return nullptr;
 }
 
+/// Env files and container specs hand quotes through as they were typed.
+[[nodiscard]] inline std::string_view unquoted(std::string_view text) {
+    text = trimmed(text);
+    const bool is_quoted = text.size() >= 2 && text.front() == text.back() && (text[0] == '"' || text[0] == '\'');
+    return is_quoted ? trimmed(text.substr(1, text.size() - 2)) : text;
+}
+
 /// Sets one option from text. An error calls it by `source`: the variable, flag or field that the user wrote.
 inline void set_option(options& settings, const option_entry& entry, std::string_view text, std::string_view source) {
     try {
         if (text.size() > longest_option_value) throw bad_option{"a value cannot be over 1 MiB long."};
-        text = trimmed(text);
-        // Env files and container specs hand quotes through as they were typed.
-        if (text.size() >= 2 && text.front() == text.back() && (text.front() == '"' || text.front() == '\''))
-            text = trimmed(text.substr(1, text.size() - 2));
-        entry.set(settings, text);
+        entry.set(settings, text = unquoted(text));
     } catch (const bad_option& failure) {
         throw bad_option{formatted("{}={}: {}", source, in_quotes(text), failure.what())};
     }

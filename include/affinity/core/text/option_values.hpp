@@ -56,6 +56,27 @@ template <int Least, int Most>
 
 [[nodiscard]] inline memory_size read_size(std::string_view text) { return to_string(parse_size(text)); }
 
+/// One size, or one for each local rank. Each of several needs its unit, since "1,5GiB" may be meant as one.
+[[nodiscard]] inline memory_size read_sizes(std::string_view text) {
+    std::string sizes;
+    for (const std::string_view entry : split(text, ',')) {
+        const std::string_view size = trimmed(entry);
+        const bool has_unit = size.find_first_not_of("0123456789.") != std::string_view::npos;
+        const std::string exact = to_string(parse_size(has_unit ? size : text));
+        append_item(sizes, ",", size != text && exact.back() <= '9' && exact.back() != '%' ? exact + 'B' : exact);
+    }
+    return sizes;
+}
+
+/// `most_devices` stands for all that the rank can use.
+[[nodiscard]] inline int read_device_count(std::string_view text) {
+    if (lower_case(text) == "all") return most_devices;
+    const auto count = parse_number<int>(text);
+    if (!count || *count < 0 || *count > most_devices)
+        throw bad_option{formatted("expected a whole number from 0 to {}, or all.", most_devices)};
+    return *count;
+}
+
 [[nodiscard]] inline std::string read_gpu_choice(std::string_view text) {
     return parse_gpu_choice(text).empty() && !ends_in_empty_group(text) ? "" : std::string{text};
 }

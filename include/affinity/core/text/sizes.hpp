@@ -10,12 +10,6 @@ namespace AFFINITY_NAMESPACE {
 
 namespace detail {
 
-/// `bytes * part / whole`, rounded down. The last factor adds under a byte, so that 0.7 of 10 GiB is not just
-/// short of 7 GiB, which would lose 2 MiB of budget.
-[[nodiscard]] inline std::size_t scaled(std::size_t bytes, double part, double whole = 1) {
-    return static_cast<std::size_t>(static_cast<long double>(bytes) * part / whole * (1 + 0x1p-51L));
-}
-
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
     if (bytes < kib) return formatted("{} B", bytes);

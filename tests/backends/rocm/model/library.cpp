@@ -1,0 +1,70 @@
+// The library that HSA_MODEL_LIB names: version 0.4 of the interface of ROCm's model mode.
+
+#include "queue.hpp"
+
+#include <link.h>
+
+namespace model {
+namespace {
+
+/// The model mode notes each GPU's page of registers in one variable, which it never reads but asserts to be empty.
+/// Emptying it before the next GPU's page is what allows several GPUs.
+void forget_register_page(address page) {
+    const auto visit = [](dl_phdr_info* object, std::size_t /*size*/, void* wanted) {
+        if (std::strstr(object->dlpi_name, "libhsa-runtime64") == nullptr) return 0;
+        const ElfW(Phdr)* data = nullptr; // the last segment, with the variables
+        for (const ElfW(Phdr) & segment : std::span{object->dlpi_phdr, object->dlpi_phnum})
+            if (segment.p_type == PT_LOAD) data = &segment;
+        // NOLINTNEXTLINE(performance-no-int-to-ptr)
+        auto* const end = reinterpret_cast<address*>((object->dlpi_addr + data->p_vaddr + data->p_memsz) / 8 * 8);
+        std::replace(end - (data->p_memsz - data->p_filesz) / 8, end, *static_cast<address*>(wanted), address{0});
+        return 1;
+    };
+    ::dl_iterate_phdr(visit, &page);
+}
+
+void note_allocation(gpu* /*owner*/, void* start, std::uint64_t bytes, std::uint32_t flags) {
+    constexpr std::uint32_t is_register_page = 1U << 4U;
+    static address last_register_page = 0;
+    allocations& all = all_allocations();
+    const std::lock_guard locked{all.lock};
+    all.sizes[reinterpret_cast<address>(start)] = bytes;
+    if ((flags & is_register_page) == 0) return;
+    if (last_register_page != 0) forget_register_page(last_register_page);
+    last_register_page = reinterpret_cast<address>(start);
+}
+
+void note_free(gpu* /*owner*/, void* start, std::uint64_t /*bytes*/) {
+    allocations& all = all_allocations();
+    const std::lock_guard locked{all.lock};
+    all.sizes.erase(reinterpret_cast<address>(start));
+}
+
+struct functions {
+    std::uint32_t major = 0, minor = 4;
+    gpu* (*create)() = [] { return new gpu; };
+    void (*destroy)(gpu*) = [](gpu* owner) { delete owner; };
+    void (*set_aperture)(gpu*, void*, std::uint64_t) = [](gpu* owner, void* start, std::uint64_t bytes) {
+        owner->aperture = {static_cast<std::byte*>(start), bytes};
+    };
+    decltype(&note_allocation) allocated = note_allocation;
+    decltype(&note_free) freed = note_free;
+    void (*unused_callbacks[2])(gpu*, void*, void*) = {[](gpu*, void*, void*) {}, [](gpu*, void*, void*) {}};
+    queue* (*add_queue)(gpu*, const queue_layout*) = [](gpu* owner, const queue_layout* layout) {
+        return new queue{*owner, *layout};
+    };
+    void (*set_event_callback)(gpu*, void (*)(void*, unsigned), void*) = [](gpu* owner, auto raise, void* data) {
+        owner->raise_event = raise;
+        owner->event_data = data;
+    };
+    void (*destroy_queue)(gpu*, queue*) = [](gpu* /*owner*/, queue* ended) { delete ended; };
+};
+
+} // namespace
+
+extern "C" const void* get_hsakmt_model_functions() {
+    static const functions table;
+    return &table;
+}
+
+} // namespace model
