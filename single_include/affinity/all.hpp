@@ -16799,8 +16799,7 @@ struct hip_api {
     static constexpr status capture_invalidated = hipErrorStreamCaptureInvalidated;
     static constexpr std::string_view capture_advice =
         "An earlier call ended the capture. Under HIP a plain hipMemcpy or hipMemset on any thread does, as does a "
-        "wait "
-        "for the GPU. Use hipMemcpyAsync and hipMemsetAsync beside captures, and capture again.";
+        "wait for the GPU. Use hipMemcpyAsync and hipMemsetAsync beside captures, and capture again.";
     static constexpr int shared_mode = hipComputeModeDefault;
     static constexpr int prohibited_mode = hipComputeModeProhibited;
     static constexpr unsigned non_blocking = hipStreamNonBlocking;

@@ -4,6 +4,11 @@
 
 namespace affinity::command {
 
+/// "affinity 1.2.0".
+[[nodiscard]] inline std::string release_name() {
+    return fmt::format("affinity {}.{}.{}", AFFINITY_VERSION_MAJOR, AFFINITY_VERSION_MINOR, AFFINITY_VERSION_PATCH);
+}
+
 /// Bits, so that a flag can name the commands that take it.
 enum verb : unsigned { no_verb = 0, show_verb = 1, plan_verb = 2, exec_verb = 4, top_verb = 8 };
 

@@ -43,9 +43,7 @@ exit_status plan_command(const invocation& call) {
 
 exit_status run(const invocation& call) {
     if (!call.help.empty() || call.version) {
-        print(!call.help.empty() ? call.help
-                                 : fmt::format("affinity {}.{}.{}\n{}\n", AFFINITY_VERSION_MAJOR,
-                                               AFFINITY_VERSION_MINOR, AFFINITY_VERSION_PATCH, build_description()));
+        print(!call.help.empty() ? call.help : fmt::format("{}\n{}\n", release_name(), build_description()));
         return valid_plan;
     }
     protect_input(call.simulate, call);

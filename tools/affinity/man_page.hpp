@@ -1,6 +1,6 @@
 #pragma once
 
-#include <affinity/core/system/environment.hpp>
+#include "invocation.hpp"
 
 #include <CLI/App.hpp>
 
@@ -17,11 +17,10 @@ namespace affinity::command {
 [[nodiscard]] inline std::string man_page(const CLI::App& parser) {
     const std::string description = parser.get_description();
     const std::size_t summary = description.find(':') + 2, synopsis = description.find("\n\n");
-    std::string page =
-        fmt::format(".TH AFFINITY 1 \"\" \"affinity {}.{}.{}\"\n.SH NAME\naffinity \\- {}\n"
-                    ".SH SYNOPSIS\n.nf\n{}.fi\n.SH OPTIONS\n",
-                    AFFINITY_VERSION_MAJOR, AFFINITY_VERSION_MINOR, AFFINITY_VERSION_PATCH,
-                    description.substr(summary, synopsis - summary), as_roff(description.substr(synopsis + 2)));
+    std::string page = fmt::format(".TH AFFINITY 1 \"\" \"{}\"\n.SH NAME\naffinity \\- {}\n"
+                                   ".SH SYNOPSIS\n.nf\n{}.fi\n.SH OPTIONS\n",
+                                   release_name(), description.substr(summary, synopsis - summary),
+                                   as_roff(description.substr(synopsis + 2)));
     std::string group = "Options";
     for (const CLI::Option* flag : parser.get_options()) {
         if (flag->get_group().empty()) continue;
