@@ -1132,9 +1132,7 @@ struct chunk {
     std::size_t size = 0;
     pool_arena* owner = nullptr;
     block* first = nullptr;
-    std::size_t index = 0;     ///< in its heap's list
-    std::size_t pinned_by = 0; ///< the size of the block that last found it empty
-    std::size_t pinned_at = 0; ///< when, by its arena's `size_history`
+    std::size_t index = 0; ///< in its heap's list
 
     [[nodiscard]] bool is_empty() const { return first->is == block::state::free && first->size == size; }
 };
@@ -10711,6 +10709,7 @@ private:
 #define AFFINITY_DETAIL_CORE_MEMORY_CHUNK_RULE_HPP
 
 #include <algorithm>
+#include <tuple>
 
 // Which chunks a block may lie in. The driver can join the chunks that it gets back and a heap cannot, so a block must
 // not pin a chunk that is much larger than itself, unless the budget can spare the difference for as long as it lives.
@@ -10738,74 +10737,46 @@ namespace AFFINITY_NAMESPACE::detail {
     return std::max(round_up(size + size / 32 + std::min(slack, 15 * size), small_chunk), medium_chunk);
 }
 
-/// The use of a budget, or of one arena's part of it.
-struct memory_load {
-    std::size_t budget = 0;
-    std::size_t peak = 0;  ///< of the recent use
-    std::size_t waste = 0; ///< the free space in chunks that are in use
-    double settled = 0;    ///< from 0 to 1: how long the peak has stayed put
-};
-
-/// What can be spared for a block. It grows with the square of what the peak leaves, since a tight budget can least
-/// afford waste, and as the peak settles. `unused` is the part of the peak that is not in use whenever such a block
-/// lives.
-[[nodiscard]] inline std::size_t slack_of(const memory_load& load, std::size_t unused) {
-    const auto spare = static_cast<double>(minus_or_zero(load.budget, load.peak));
-    const auto affordable = static_cast<std::size_t>(spare * spare / static_cast<double>(load.budget + 1));
-    const std::size_t allowed = (affordable + unused) / 4 + scaled(affordable, load.settled);
-    return std::min(minus_or_zero(allowed, load.waste), load.budget / 4);
+/// The free space that an arena may have in chunks that are in use, while the budget has room. A new chunk then packs
+/// best, until far more is `held` than is ever used.
+[[nodiscard]] constexpr std::size_t waste_allowed_with_room(std::size_t peak, std::size_t held,
+                                                            std::size_t medium_chunk) {
+    return held > 2 * peak ? std::min(peak, 8 * medium_chunk) : 0;
 }
 
-/// The same while the budget has room. A new chunk then packs best, until far more is `held` than is ever used.
-[[nodiscard]] constexpr std::size_t slack_with_room(const memory_load& load, std::size_t held,
-                                                    std::size_t medium_chunk) {
-    return held > 2 * load.peak ? minus_or_zero(std::min(load.peak, 8 * medium_chunk), load.waste) : 0;
-}
-
-/// How high one arena's use has risen while blocks of each size pinned their chunks. It remembers few sizes, and
-/// counts use in steps of 1/32 of the budget.
-class size_history {
+/// A pool's highest use in the present period and the last. Time is counted in turnover: the bytes of new chunks that
+/// took the place of others. A period lasts as long as all before it, up to a limit, so that an early peak is soon
+/// forgotten, and one that a long cycle returns to is not.
+class peak_history {
 public:
-    void restart(std::size_t budget) {
-        sizes_ = {};
-        step_ = budget / reached_at_.size() + 1;
+    void note_use(std::size_t bytes, std::size_t budget) {
+        peaks_[0] = std::max(peaks_[0], bytes);
+        if (bytes > settled_peak_ + budget / 64) std::tie(settled_peak_, settled_since_) = std::pair{bytes, turnover_};
     }
 
-    void note_use(std::size_t bytes) {
-        std::fill_n(reached_at_.begin(), std::min(bytes / step_ + 1, reached_at_.size()), clock_);
-    }
-    void note_pinned(chunk& pinned, std::size_t size) {
-        pinned.pinned_by = size;
-        pinned.pinned_at = ++clock_;
-    }
-    void note_emptied(const chunk& emptied) {
-        entry& known = sizes_[slot_of(emptied.pinned_by)];
-        if (known.size != emptied.pinned_by) known = {emptied.pinned_by};
-        while (known.steps < reached_at_.size() && reached_at_[known.steps] >= emptied.pinned_at) ++known.steps;
-        known.lives += known.lives < trusted_lives ? 1 : 0;
+    /// Gives whether a period has ended.
+    [[nodiscard]] bool note_turnover(std::size_t bytes, std::size_t budget) {
+        if ((turnover_ += bytes) - period_start_ < std::clamp(period_start_, budget, 128 * budget)) return false;
+        period_start_ = turnover_;
+        peaks_ = {0, peaks_[0]};
+        settled_peak_ = std::min(settled_peak_, peaks_[1]);
+        return true;
     }
 
-    /// The most that has been in use during the life of a block of this size; unbounded unless the size repeats.
-    [[nodiscard]] std::size_t highest_use(std::size_t size) const {
-        const entry& known = sizes_[slot_of(size)];
-        return known.size == size && known.lives == trusted_lives ? known.steps * step_ : largest_size;
+    /// The free space that the pool may have in chunks that are in use, once the budget is short. While the peak may
+    /// still rise, that is little. As it settles, it grows to 40% of what the peak leaves beyond a sixteenth.
+    [[nodiscard]] std::size_t waste_allowed(std::size_t budget, std::size_t in_use) const {
+        const std::size_t spare = minus_or_zero(budget, std::max({peaks_[0], peaks_[1], in_use}));
+        const auto whole = static_cast<double>(budget + 1);
+        const double settled = std::min(1.0, static_cast<double>(turnover_ - settled_since_) / (16 * whole));
+        return scaled(spare / 4, static_cast<double>(spare), whole) +
+               scaled(minus_or_zero(spare, budget / 16), 0.4 * settled);
     }
 
 private:
-    static constexpr unsigned trusted_lives = 8;
-
-    struct entry {
-        std::size_t size = 0;
-        unsigned lives = 0;
-        unsigned steps = 0;
-    };
-
-    [[nodiscard]] static std::size_t slot_of(std::size_t size) { return size * 0x9E3779B97F4A7C15 >> 56U; }
-
-    std::size_t step_ = 1;
-    std::size_t clock_ = 0;
-    std::array<std::size_t, 32> reached_at_{}; ///< when the use last reached each step
-    std::array<entry, 256> sizes_{};
+    std::array<std::size_t, 2> peaks_{};
+    std::size_t turnover_ = 0, period_start_ = 0;
+    std::size_t settled_peak_ = 0, settled_since_ = 0; ///< the peak when it last rose, and the turnover by then
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -10853,18 +10824,19 @@ struct pool_arena : arena {
         if (is_stopped) return nullptr;
         block* found = blocks.best_fit(size, largest_chunk_for(size, 0, medium_chunk));
         if (found == nullptr) {
-            note_peak();
-            const memory_load load{own_budget, std::max(recent_peak(), live + size), waste(), settled};
-            const std::size_t slack =
-                own_budget > 0 ? slack_of(load, unused_with(size)) : slack_with_room(load, held, medium_chunk);
+            const std::size_t peak_now = std::max({peak, recent_peak, live + size});
+            const std::size_t allowed = !allowance ? waste_allowed_with_room(peak_now, held, medium_chunk)
+                                        : peak_now <= recent_peak ? *allowance
+                                                                  : 0;
+            const std::size_t slack = minus_or_zero(allowed, waste());
             if (slack > 0) found = blocks.best_fit(size, largest_chunk_for(size, slack, medium_chunk));
         }
-        return found != nullptr ? take(found, size) : nullptr;
+        return found != nullptr ? blocks.take(found, size) : nullptr;
     }
     [[nodiscard]] block* take_hole(std::size_t size, std::size_t largest_chunk) {
         const std::lock_guard locked{lock};
         block* found = blocks.best_fit(size, largest_chunk);
-        return found != nullptr ? take(found, size) : nullptr;
+        return found != nullptr ? blocks.take(found, size) : nullptr;
     }
     /// The size of the smallest empty chunk that is large enough, or 0.
     [[nodiscard]] std::size_t smallest_empty_chunk(std::size_t size, std::size_t largest_chunk) {
@@ -10891,39 +10863,15 @@ struct pool_arena : arena {
 
     // The rest need the lock.
 
-    /// Withholds the first `size` of a free block, for the program.
-    [[nodiscard]] block* take(block* found, std::size_t size) {
-        if (found->fills_chunk() && found->size > medium_chunk) {
-            note_peak();
-            history.note_pinned(*found->source, size);
-        }
-        return blocks.take(found, size);
-    }
     /// Lets `change` alter who has the block, keeps the totals, and frees it once nobody has.
     template <class Change>
     void update(block* changed, Change change) {
         count(*changed, -1);
         change();
         count(*changed, 1);
-        if (changed->is != block::state::withheld || changed->graphs > 0 || changed->events > 0) return;
-        const block* freed = blocks.free(changed);
-        if (!freed->fills_chunk() || freed->size <= medium_chunk || freed->source->pinned_by == 0) return;
-        note_peak();
-        history.note_emptied(*freed->source);
-        freed->source->pinned_by = 0;
+        if (changed->is == block::state::withheld && changed->graphs == 0 && changed->events == 0) blocks.free(changed);
     }
 
-    /// Passes the fast path's `peak` on.
-    void note_peak() {
-        history.note_use(peak);
-        unmeasured_peak = std::max(unmeasured_peak, peak);
-        peaks[0] = std::max(peaks[0], std::exchange(peak, live));
-    }
-    [[nodiscard]] std::size_t recent_peak() const { return std::max(peaks[0], peaks[1]); }
-    /// How far the arena stays below its peak while blocks of this size live.
-    [[nodiscard]] std::size_t unused_with(std::size_t size) const {
-        return minus_or_zero(recent_peak(), std::max(history.highest_use(size), live + size));
-    }
     [[nodiscard]] std::size_t waste() const { return minus_or_zero(held, blocks.empty_bytes() + live + waiting); }
 
     const memory_kind kind;
@@ -10938,11 +10886,8 @@ struct pool_arena : arena {
     std::uint64_t freed_by = 0;     ///< has the `free_queue::bit` of each lane that has deferred one of its blocks
     std::map<const block*, std::string> labels; ///< an entry holds while its block is `labelled`
 
-    std::size_t own_budget = 0;         ///< its peak and its part of what the pool's peak leaves; 0 while there is room
-    std::size_t unmeasured_peak = 0;    ///< of `live`, since the pool last looked
-    std::array<std::size_t, 2> peaks{}; ///< of `live`, in the pool's present period and in the last
-    double settled = 0;                 ///< the pool's, as in `memory_load`
-    size_history history;
+    std::size_t recent_peak = 0;          ///< of `live`, in the pool's present period, as far as the pool has looked
+    std::optional<std::size_t> allowance; ///< its part of the waste that a short budget allows, up to that peak
 
 private:
     [[nodiscard]] block* find_empty_chunk(std::size_t size, std::size_t largest_chunk) const {
@@ -11215,7 +11160,7 @@ public:
         if (block* found = grow(arena, size, wanted, false, why)) return found;
 
         // The budget is short, so other lanes must give, and the host may have to wait.
-        std::size_t limit = largest_chunk_for(size, share_slack(arena, size), medium);
+        std::size_t limit = largest_chunk_for(size, share_slack(size), medium);
         for (const bool wait : {false, true}) {
             collect(all_lanes, wait);
             if (block* found = borrow(arena, size, near)) return found;
@@ -11271,7 +11216,7 @@ public:
                                                                   : large;
             const std::size_t bytes = std::min(wanted, room);
             if (!budget_.try_add(account::chunks, bytes, false)) continue;
-            block* whole = new_chunk(shared, 0, bytes);
+            block* whole = new_chunk(shared, bytes, bytes);
             if (whole == nullptr) return false;
             put_back(whole);
         }
@@ -11381,7 +11326,7 @@ private:
         remove_chunk(lender, moved);
         source.set_owner(moved, arena);
         add_chunk(arena, moved);
-        return arena.take(moved.first, size);
+        return arena.blocks.take(moved.first, size);
     }
 
     /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
@@ -11408,7 +11353,7 @@ private:
         why.by_driver = taken == nullptr;
         return taken;
     }
-    /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
+    /// `bytes` are counted already.
     [[nodiscard]] block* new_chunk(pool_arena& arena, std::size_t size, std::size_t bytes) {
         chunk* made = nullptr;
         bool added = false;
@@ -11422,7 +11367,7 @@ private:
         const std::lock_guard locked{arena.lock};
         add_chunk(arena, *made);
         added = true;
-        return size > 0 ? arena.take(made->first, size) : arena.blocks.take(made->first, bytes);
+        return arena.blocks.take(made->first, size);
     }
 
     /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
@@ -11482,16 +11427,16 @@ private:
         std::size_t largest_fall = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard locked{each.lock};
-            each.note_peak();
+            each.recent_peak = std::max(each.recent_peak, each.peak);
             now.live += each.live;
             now.graphs += each.in_graphs;
-            const std::size_t fall = minus_or_zero(std::exchange(each.unmeasured_peak, 0), each.live);
+            const std::size_t fall = minus_or_zero(std::exchange(each.peak, each.live), each.live);
             all_falls += fall;
             largest_fall = std::max(largest_fall, fall);
         });
         now.live = std::min(now.live, now.held); // other threads go on meanwhile
         now.chunks = source.count();
-        peaks_[0] = std::max(peaks_[0], now.live + largest_fall);
+        history_.note_use(now.live + largest_fall, now.budget);
         now.peak_in_use = peak_in_use_ =
             std::max(peak_in_use_, std::min(now.live + all_falls + now.charged, now.budget));
         return now;
@@ -11505,58 +11450,47 @@ private:
         if (std::exchange(is_short_, false))
             for_each_arena([](pool_arena& each) {
                 const std::lock_guard own{each.lock};
-                each.own_budget = 0;
+                each.allowance.reset();
             });
     }
 
-    /// The slack for a block of `arena`. Each arena gets its part of the budget too, and needs no shared lock for that.
-    [[nodiscard]] std::size_t share_slack(pool_arena& arena, std::size_t size) {
+    /// The slack for a block. Each arena gets its part of what is allowed, to use with no shared lock.
+    [[nodiscard]] std::size_t share_slack(std::size_t size) {
         const std::lock_guard locked{lock_};
         const memory_statistics now = measure();
-        memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
-        const std::size_t spare = minus_or_zero(load.budget, load.peak);
-        if (load.peak > settled_peak_ + load.budget / 64) std::tie(settled_peak_, replaced_) = std::pair{load.peak, 0U};
-        load.settled = std::min(1.0, static_cast<double>(replaced_) / static_cast<double>(16 * load.budget + 1));
-        std::size_t unused = 0;
+        const std::size_t allowed = history_.waste_allowed(now.budget - now.charged, now.live + size);
+        std::size_t waste = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard own{each.lock};
-            load.waste += each.waste();
-            each.settled = load.settled;
-            each.own_budget =
-                each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
-            if (&each == &arena) unused = each.unused_with(size);
+            waste += each.waste();
+            each.allowance = std::min(
+                scaled(allowed, static_cast<double>(each.held), static_cast<double>(now.held + 1)), now.budget / 4);
         });
         is_short_ = true;
-        return slack_of(load, unused);
+        return std::min(minus_or_zero(allowed, waste), now.budget / 4);
     }
-    /// A peak is *recent* for two periods. A period ends when the driver has replaced the budget twice.
+
     [[nodiscard]] block* counted_as_turnover(block* taken) {
         const std::lock_guard locked{lock_};
-        replaced_ += taken->source->size;
-        if ((turnover_ += taken->source->size) < 2 * budget_.statistics().budget) return taken;
-        turnover_ = 0;
-        peaks_ = {0, peaks_[0]};
-        settled_peak_ = std::min(settled_peak_, peaks_[1]);
+        if (!history_.note_turnover(taken->source->size, budget_.statistics().budget)) return taken;
         for_each_arena([](pool_arena& each) {
             const std::lock_guard own{each.lock};
-            each.peaks = {0, each.peaks[0]};
+            each.recent_peak = 0;
         });
         return taken;
     }
     void restart_rule() {
         const std::lock_guard locked{lock_};
         static_cast<void>(measure());
-        turnover_ = replaced_ = settled_peak_ = 0;
-        peaks_ = {};
+        history_ = {};
         for_each_arena([&](pool_arena& each) { restart_rule(each); });
     }
     void restart_rule(pool_arena& restarted) {
-        const std::size_t budget = budget_.statistics().budget;
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
         const std::lock_guard own{restarted.lock};
-        restarted.medium_chunk = medium_chunk_for(budget);
-        restarted.own_budget = 0;
-        restarted.peaks = {};
-        restarted.history.restart(budget);
+        restarted.medium_chunk = medium;
+        restarted.allowance.reset();
+        restarted.recent_peak = 0;
     }
 
     // Both need the arena's lock.
@@ -11579,10 +11513,8 @@ private:
     std::atomic<bool> reserving_{false};
     spin_lock lock_; ///< for all below, and taken before an arena's
     std::size_t lane_count_ = 0;
-    bool is_short_ = false;                       ///< the arenas have their `own_budget`
-    std::size_t settled_peak_ = 0, replaced_ = 0; ///< the peak when it last rose; the turnover since
-    std::size_t turnover_ = 0;                    ///< the new chunks of this period that took the place of others
-    std::array<std::size_t, 2> peaks_{};          ///< of the live blocks, in this period and in the last
+    bool is_short_ = false; ///< the arenas have their `allowance`
+    peak_history history_;  ///< of the live blocks
     std::size_t peak_in_use_ = 0;
 };
 

@@ -54,9 +54,7 @@ struct chunk {
     std::size_t size = 0;
     pool_arena* owner = nullptr;
     block* first = nullptr;
-    std::size_t index = 0;     ///< in its heap's list
-    std::size_t pinned_by = 0; ///< the size of the block that last found it empty
-    std::size_t pinned_at = 0; ///< when, by its arena's `size_history`
+    std::size_t index = 0; ///< in its heap's list
 
     [[nodiscard]] bool is_empty() const { return first->is == block::state::free && first->size == size; }
 };

@@ -141,6 +141,14 @@ TEST_CASE("each program completes in budgets that it nearly fills" * doctest::te
     }
 }
 
+TEST_CASE("a program that has completed in its budget completes there again and again" * doctest::test_suite("slow")) {
+    for (const bench::program& each : bench::all_programs(TRACE_FOLDER)) {
+        CAPTURE(each.name);
+        const filled_pool pool{each.steps, 91, 1};
+        for (int replay = 0; replay < 8; ++replay) REQUIRE_NOTHROW(pool.replay());
+    }
+}
+
 TEST_CASE("at half fill a warm pool seldom calls the driver, even after a peak of the whole budget") {
     for (const bench::program& each : bench::all_programs(TRACE_FOLDER))
         for (const bool early_peak : {false, true}) {

@@ -3,6 +3,7 @@
 #include <affinity/detail/heap.hpp>
 
 #include <algorithm>
+#include <tuple>
 
 // Which chunks a block may lie in. The driver can join the chunks that it gets back and a heap cannot, so a block must
 // not pin a chunk that is much larger than itself, unless the budget can spare the difference for as long as it lives.
@@ -30,74 +31,46 @@ namespace AFFINITY_NAMESPACE::detail {
     return std::max(round_up(size + size / 32 + std::min(slack, 15 * size), small_chunk), medium_chunk);
 }
 
-/// The use of a budget, or of one arena's part of it.
-struct memory_load {
-    std::size_t budget = 0;
-    std::size_t peak = 0;  ///< of the recent use
-    std::size_t waste = 0; ///< the free space in chunks that are in use
-    double settled = 0;    ///< from 0 to 1: how long the peak has stayed put
-};
-
-/// What can be spared for a block. It grows with the square of what the peak leaves, since a tight budget can least
-/// afford waste, and as the peak settles. `unused` is the part of the peak that is not in use whenever such a block
-/// lives.
-[[nodiscard]] inline std::size_t slack_of(const memory_load& load, std::size_t unused) {
-    const auto spare = static_cast<double>(minus_or_zero(load.budget, load.peak));
-    const auto affordable = static_cast<std::size_t>(spare * spare / static_cast<double>(load.budget + 1));
-    const std::size_t allowed = (affordable + unused) / 4 + scaled(affordable, load.settled);
-    return std::min(minus_or_zero(allowed, load.waste), load.budget / 4);
+/// The free space that an arena may have in chunks that are in use, while the budget has room. A new chunk then packs
+/// best, until far more is `held` than is ever used.
+[[nodiscard]] constexpr std::size_t waste_allowed_with_room(std::size_t peak, std::size_t held,
+                                                            std::size_t medium_chunk) {
+    return held > 2 * peak ? std::min(peak, 8 * medium_chunk) : 0;
 }
 
-/// The same while the budget has room. A new chunk then packs best, until far more is `held` than is ever used.
-[[nodiscard]] constexpr std::size_t slack_with_room(const memory_load& load, std::size_t held,
-                                                    std::size_t medium_chunk) {
-    return held > 2 * load.peak ? minus_or_zero(std::min(load.peak, 8 * medium_chunk), load.waste) : 0;
-}
-
-/// How high one arena's use has risen while blocks of each size pinned their chunks. It remembers few sizes, and
-/// counts use in steps of 1/32 of the budget.
-class size_history {
+/// A pool's highest use in the present period and the last. Time is counted in turnover: the bytes of new chunks that
+/// took the place of others. A period lasts as long as all before it, up to a limit, so that an early peak is soon
+/// forgotten, and one that a long cycle returns to is not.
+class peak_history {
 public:
-    void restart(std::size_t budget) {
-        sizes_ = {};
-        step_ = budget / reached_at_.size() + 1;
+    void note_use(std::size_t bytes, std::size_t budget) {
+        peaks_[0] = std::max(peaks_[0], bytes);
+        if (bytes > settled_peak_ + budget / 64) std::tie(settled_peak_, settled_since_) = std::pair{bytes, turnover_};
     }
 
-    void note_use(std::size_t bytes) {
-        std::fill_n(reached_at_.begin(), std::min(bytes / step_ + 1, reached_at_.size()), clock_);
-    }
-    void note_pinned(chunk& pinned, std::size_t size) {
-        pinned.pinned_by = size;
-        pinned.pinned_at = ++clock_;
-    }
-    void note_emptied(const chunk& emptied) {
-        entry& known = sizes_[slot_of(emptied.pinned_by)];
-        if (known.size != emptied.pinned_by) known = {emptied.pinned_by};
-        while (known.steps < reached_at_.size() && reached_at_[known.steps] >= emptied.pinned_at) ++known.steps;
-        known.lives += known.lives < trusted_lives ? 1 : 0;
+    /// Gives whether a period has ended.
+    [[nodiscard]] bool note_turnover(std::size_t bytes, std::size_t budget) {
+        if ((turnover_ += bytes) - period_start_ < std::clamp(period_start_, budget, 128 * budget)) return false;
+        period_start_ = turnover_;
+        peaks_ = {0, peaks_[0]};
+        settled_peak_ = std::min(settled_peak_, peaks_[1]);
+        return true;
     }
 
-    /// The most that has been in use during the life of a block of this size; unbounded unless the size repeats.
-    [[nodiscard]] std::size_t highest_use(std::size_t size) const {
-        const entry& known = sizes_[slot_of(size)];
-        return known.size == size && known.lives == trusted_lives ? known.steps * step_ : largest_size;
+    /// The free space that the pool may have in chunks that are in use, once the budget is short. While the peak may
+    /// still rise, that is little. As it settles, it grows to 40% of what the peak leaves beyond a sixteenth.
+    [[nodiscard]] std::size_t waste_allowed(std::size_t budget, std::size_t in_use) const {
+        const std::size_t spare = minus_or_zero(budget, std::max({peaks_[0], peaks_[1], in_use}));
+        const auto whole = static_cast<double>(budget + 1);
+        const double settled = std::min(1.0, static_cast<double>(turnover_ - settled_since_) / (16 * whole));
+        return scaled(spare / 4, static_cast<double>(spare), whole) +
+               scaled(minus_or_zero(spare, budget / 16), 0.4 * settled);
     }
 
 private:
-    static constexpr unsigned trusted_lives = 8;
-
-    struct entry {
-        std::size_t size = 0;
-        unsigned lives = 0;
-        unsigned steps = 0;
-    };
-
-    [[nodiscard]] static std::size_t slot_of(std::size_t size) { return size * 0x9E3779B97F4A7C15 >> 56U; }
-
-    std::size_t step_ = 1;
-    std::size_t clock_ = 0;
-    std::array<std::size_t, 32> reached_at_{}; ///< when the use last reached each step
-    std::array<entry, 256> sizes_{};
+    std::array<std::size_t, 2> peaks_{};
+    std::size_t turnover_ = 0, period_start_ = 0;
+    std::size_t settled_peak_ = 0, settled_since_ = 0; ///< the peak when it last rose, and the turnover by then
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

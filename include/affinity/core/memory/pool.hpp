@@ -55,7 +55,7 @@ public:
         if (block* found = grow(arena, size, wanted, false, why)) return found;
 
         // The budget is short, so other lanes must give, and the host may have to wait.
-        std::size_t limit = largest_chunk_for(size, share_slack(arena, size), medium);
+        std::size_t limit = largest_chunk_for(size, share_slack(size), medium);
         for (const bool wait : {false, true}) {
             collect(all_lanes, wait);
             if (block* found = borrow(arena, size, near)) return found;
@@ -111,7 +111,7 @@ public:
                                                                   : large;
             const std::size_t bytes = std::min(wanted, room);
             if (!budget_.try_add(account::chunks, bytes, false)) continue;
-            block* whole = new_chunk(shared, 0, bytes);
+            block* whole = new_chunk(shared, bytes, bytes);
             if (whole == nullptr) return false;
             put_back(whole);
         }
@@ -221,7 +221,7 @@ private:
         remove_chunk(lender, moved);
         source.set_owner(moved, arena);
         add_chunk(arena, moved);
-        return arena.take(moved.first, size);
+        return arena.blocks.take(moved.first, size);
     }
 
     /// Puts `user` behind the last work on a withheld block. Where that cannot be done, the block goes back.
@@ -248,7 +248,7 @@ private:
         why.by_driver = taken == nullptr;
         return taken;
     }
-    /// `bytes` are counted already. With a `size` of 0, all of the chunk is withheld for the pool itself.
+    /// `bytes` are counted already.
     [[nodiscard]] block* new_chunk(pool_arena& arena, std::size_t size, std::size_t bytes) {
         chunk* made = nullptr;
         bool added = false;
@@ -262,7 +262,7 @@ private:
         const std::lock_guard locked{arena.lock};
         add_chunk(arena, *made);
         added = true;
-        return size > 0 ? arena.take(made->first, size) : arena.blocks.take(made->first, bytes);
+        return arena.blocks.take(made->first, size);
     }
 
     /// Counts `bytes`. Releases empty chunks for them if that is enough: the shared arena's and, if there is a
@@ -322,16 +322,16 @@ private:
         std::size_t largest_fall = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard locked{each.lock};
-            each.note_peak();
+            each.recent_peak = std::max(each.recent_peak, each.peak);
             now.live += each.live;
             now.graphs += each.in_graphs;
-            const std::size_t fall = minus_or_zero(std::exchange(each.unmeasured_peak, 0), each.live);
+            const std::size_t fall = minus_or_zero(std::exchange(each.peak, each.live), each.live);
             all_falls += fall;
             largest_fall = std::max(largest_fall, fall);
         });
         now.live = std::min(now.live, now.held); // other threads go on meanwhile
         now.chunks = source.count();
-        peaks_[0] = std::max(peaks_[0], now.live + largest_fall);
+        history_.note_use(now.live + largest_fall, now.budget);
         now.peak_in_use = peak_in_use_ =
             std::max(peak_in_use_, std::min(now.live + all_falls + now.charged, now.budget));
         return now;
@@ -345,58 +345,47 @@ private:
         if (std::exchange(is_short_, false))
             for_each_arena([](pool_arena& each) {
                 const std::lock_guard own{each.lock};
-                each.own_budget = 0;
+                each.allowance.reset();
             });
     }
 
-    /// The slack for a block of `arena`. Each arena gets its part of the budget too, and needs no shared lock for that.
-    [[nodiscard]] std::size_t share_slack(pool_arena& arena, std::size_t size) {
+    /// The slack for a block. Each arena gets its part of what is allowed, to use with no shared lock.
+    [[nodiscard]] std::size_t share_slack(std::size_t size) {
         const std::lock_guard locked{lock_};
         const memory_statistics now = measure();
-        memory_load load{now.budget - now.charged, std::max({peaks_[0], peaks_[1], now.live + size})};
-        const std::size_t spare = minus_or_zero(load.budget, load.peak);
-        if (load.peak > settled_peak_ + load.budget / 64) std::tie(settled_peak_, replaced_) = std::pair{load.peak, 0U};
-        load.settled = std::min(1.0, static_cast<double>(replaced_) / static_cast<double>(16 * load.budget + 1));
-        std::size_t unused = 0;
+        const std::size_t allowed = history_.waste_allowed(now.budget - now.charged, now.live + size);
+        std::size_t waste = 0;
         for_each_arena([&](pool_arena& each) {
             const std::lock_guard own{each.lock};
-            load.waste += each.waste();
-            each.settled = load.settled;
-            each.own_budget =
-                each.recent_peak() + scaled(spare, static_cast<double>(each.held), static_cast<double>(now.held + 1));
-            if (&each == &arena) unused = each.unused_with(size);
+            waste += each.waste();
+            each.allowance = std::min(
+                scaled(allowed, static_cast<double>(each.held), static_cast<double>(now.held + 1)), now.budget / 4);
         });
         is_short_ = true;
-        return slack_of(load, unused);
+        return std::min(minus_or_zero(allowed, waste), now.budget / 4);
     }
-    /// A peak is *recent* for two periods. A period ends when the driver has replaced the budget twice.
+
     [[nodiscard]] block* counted_as_turnover(block* taken) {
         const std::lock_guard locked{lock_};
-        replaced_ += taken->source->size;
-        if ((turnover_ += taken->source->size) < 2 * budget_.statistics().budget) return taken;
-        turnover_ = 0;
-        peaks_ = {0, peaks_[0]};
-        settled_peak_ = std::min(settled_peak_, peaks_[1]);
+        if (!history_.note_turnover(taken->source->size, budget_.statistics().budget)) return taken;
         for_each_arena([](pool_arena& each) {
             const std::lock_guard own{each.lock};
-            each.peaks = {0, each.peaks[0]};
+            each.recent_peak = 0;
         });
         return taken;
     }
     void restart_rule() {
         const std::lock_guard locked{lock_};
         static_cast<void>(measure());
-        turnover_ = replaced_ = settled_peak_ = 0;
-        peaks_ = {};
+        history_ = {};
         for_each_arena([&](pool_arena& each) { restart_rule(each); });
     }
     void restart_rule(pool_arena& restarted) {
-        const std::size_t budget = budget_.statistics().budget;
+        const std::size_t medium = medium_chunk_for(budget_.statistics().budget);
         const std::lock_guard own{restarted.lock};
-        restarted.medium_chunk = medium_chunk_for(budget);
-        restarted.own_budget = 0;
-        restarted.peaks = {};
-        restarted.history.restart(budget);
+        restarted.medium_chunk = medium;
+        restarted.allowance.reset();
+        restarted.recent_peak = 0;
     }
 
     // Both need the arena's lock.
@@ -419,10 +408,8 @@ private:
     std::atomic<bool> reserving_{false};
     spin_lock lock_; ///< for all below, and taken before an arena's
     std::size_t lane_count_ = 0;
-    bool is_short_ = false;                       ///< the arenas have their `own_budget`
-    std::size_t settled_peak_ = 0, replaced_ = 0; ///< the peak when it last rose; the turnover since
-    std::size_t turnover_ = 0;                    ///< the new chunks of this period that took the place of others
-    std::array<std::size_t, 2> peaks_{};          ///< of the live blocks, in this period and in the last
+    bool is_short_ = false; ///< the arenas have their `allowance`
+    peak_history history_;  ///< of the live blocks
     std::size_t peak_in_use_ = 0;
 };
 

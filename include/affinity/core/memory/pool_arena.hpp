@@ -45,18 +45,19 @@ struct pool_arena : arena {
         if (is_stopped) return nullptr;
         block* found = blocks.best_fit(size, largest_chunk_for(size, 0, medium_chunk));
         if (found == nullptr) {
-            note_peak();
-            const memory_load load{own_budget, std::max(recent_peak(), live + size), waste(), settled};
-            const std::size_t slack =
-                own_budget > 0 ? slack_of(load, unused_with(size)) : slack_with_room(load, held, medium_chunk);
+            const std::size_t peak_now = std::max({peak, recent_peak, live + size});
+            const std::size_t allowed = !allowance ? waste_allowed_with_room(peak_now, held, medium_chunk)
+                                        : peak_now <= recent_peak ? *allowance
+                                                                  : 0;
+            const std::size_t slack = minus_or_zero(allowed, waste());
             if (slack > 0) found = blocks.best_fit(size, largest_chunk_for(size, slack, medium_chunk));
         }
-        return found != nullptr ? take(found, size) : nullptr;
+        return found != nullptr ? blocks.take(found, size) : nullptr;
     }
     [[nodiscard]] block* take_hole(std::size_t size, std::size_t largest_chunk) {
         const std::lock_guard locked{lock};
         block* found = blocks.best_fit(size, largest_chunk);
-        return found != nullptr ? take(found, size) : nullptr;
+        return found != nullptr ? blocks.take(found, size) : nullptr;
     }
     /// The size of the smallest empty chunk that is large enough, or 0.
     [[nodiscard]] std::size_t smallest_empty_chunk(std::size_t size, std::size_t largest_chunk) {
@@ -83,39 +84,15 @@ struct pool_arena : arena {
 
     // The rest need the lock.
 
-    /// Withholds the first `size` of a free block, for the program.
-    [[nodiscard]] block* take(block* found, std::size_t size) {
-        if (found->fills_chunk() && found->size > medium_chunk) {
-            note_peak();
-            history.note_pinned(*found->source, size);
-        }
-        return blocks.take(found, size);
-    }
     /// Lets `change` alter who has the block, keeps the totals, and frees it once nobody has.
     template <class Change>
     void update(block* changed, Change change) {
         count(*changed, -1);
         change();
         count(*changed, 1);
-        if (changed->is != block::state::withheld || changed->graphs > 0 || changed->events > 0) return;
-        const block* freed = blocks.free(changed);
-        if (!freed->fills_chunk() || freed->size <= medium_chunk || freed->source->pinned_by == 0) return;
-        note_peak();
-        history.note_emptied(*freed->source);
-        freed->source->pinned_by = 0;
+        if (changed->is == block::state::withheld && changed->graphs == 0 && changed->events == 0) blocks.free(changed);
     }
 
-    /// Passes the fast path's `peak` on.
-    void note_peak() {
-        history.note_use(peak);
-        unmeasured_peak = std::max(unmeasured_peak, peak);
-        peaks[0] = std::max(peaks[0], std::exchange(peak, live));
-    }
-    [[nodiscard]] std::size_t recent_peak() const { return std::max(peaks[0], peaks[1]); }
-    /// How far the arena stays below its peak while blocks of this size live.
-    [[nodiscard]] std::size_t unused_with(std::size_t size) const {
-        return minus_or_zero(recent_peak(), std::max(history.highest_use(size), live + size));
-    }
     [[nodiscard]] std::size_t waste() const { return minus_or_zero(held, blocks.empty_bytes() + live + waiting); }
 
     const memory_kind kind;
@@ -130,11 +107,8 @@ struct pool_arena : arena {
     std::uint64_t freed_by = 0;     ///< has the `free_queue::bit` of each lane that has deferred one of its blocks
     std::map<const block*, std::string> labels; ///< an entry holds while its block is `labelled`
 
-    std::size_t own_budget = 0;         ///< its peak and its part of what the pool's peak leaves; 0 while there is room
-    std::size_t unmeasured_peak = 0;    ///< of `live`, since the pool last looked
-    std::array<std::size_t, 2> peaks{}; ///< of `live`, in the pool's present period and in the last
-    double settled = 0;                 ///< the pool's, as in `memory_load`
-    size_history history;
+    std::size_t recent_peak = 0;          ///< of `live`, in the pool's present period, as far as the pool has looked
+    std::optional<std::size_t> allowance; ///< its part of the waste that a short budget allows, up to that peak
 
 private:
     [[nodiscard]] block* find_empty_chunk(std::size_t size, std::size_t largest_chunk) const {
