@@ -391,8 +391,6 @@ private:
 class all_gatherer {
 public:
     AFFINITY_CORE all_gatherer(int own_rank, int ranks);
-    all_gatherer(const all_gatherer&) = delete;
-    all_gatherer& operator=(const all_gatherer&) = delete;
     virtual ~all_gatherer() = default;
 
     virtual void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) = 0;
@@ -1813,13 +1811,10 @@ public:
 
 /// What the plan gives one rank.
 struct rank_summary {
-    struct share {
-        int sharers = 0;
-        std::size_t budget = 0;
-    };
     struct device {
         device_info info{};
-        share planned{};
+        int sharers = 0;
+        std::size_t budget = 0;
     };
 
     int local_rank = 0;
@@ -1839,7 +1834,8 @@ public:
     virtual bool exchange(any_group* ranks, std::optional<std::size_t> need, any_backend& runtime,
                           rank_summary& summary) = 0;
     /// Among all claims that are live now; as `planned` once it is closed.
-    [[nodiscard]] virtual rank_summary::share share_of(std::size_t index, rank_summary::share planned) const = 0;
+    [[nodiscard]] virtual int sharers_of(int index, const rank_summary::device& planned) const = 0;
+    [[nodiscard]] virtual std::size_t budget_of(int index, const rank_summary::device& planned) const = 0;
     /// The device that `pointer` is on; the first, if it is on none of them.
     [[nodiscard]] virtual device_core& home_of(const void* pointer) const = 0;
     /// The same for a stream. A default stream is on the thread's current device.
@@ -2364,11 +2360,15 @@ public:
 
     /// How many ranks use the device, this one and other launches' included; 0 on a rank with none, as are the sizes
     /// below.
-    [[nodiscard]] int sharing_count(int index = 0) const { return share(index).sharers; }
+    [[nodiscard]] int sharing_count(int index = 0) const {
+        return has_device() ? call_core(*core_, &rank_core::sharers_of, index, planned(index)) : 0;
+    }
     /// True after a start `from_launcher`, until `exchange_to_verify`.
     [[nodiscard]] bool sharing_is_estimate() const { return summary_.estimated; }
     /// The rank's share among all who use the device now. It reads a file, so keep it out of inner loops.
-    [[nodiscard]] std::size_t budget(int index = 0) const { return share(index).budget; }
+    [[nodiscard]] std::size_t budget(int index = 0) const {
+        return has_device() ? call_core(*core_, &rank_core::budget_of, index, planned(index)) : 0;
+    }
 
     /// The budget, less charges and live blocks, as far as the GPU still has it. It asks the driver.
     [[nodiscard]] std::size_t available(int index = 0) const {
@@ -2407,11 +2407,7 @@ public:
         const detail::typed_device<Backend> typed{owner};
         const typename Backend::binding previous = typed.bind();
         try {
-            detail::lane_core& acquired = owner.acquire();
-            // The last user's own capture may have failed.
-            if constexpr (detail::repairs_streams<Backend>)
-                if (acquired.depth == 1) runtime().repair(detail::from_opaque<stream_type>(acquired.stream));
-            return {acquired, detail::this_thread(), previous};
+            return {repaired(owner.acquire()), detail::this_thread(), previous};
         } catch (...) {
             typed.restore(previous);
             throw;
@@ -2420,7 +2416,7 @@ public:
 
     /// A lane for the program to keep, and to use from any thread, one at a time.
     [[nodiscard]] lane<Backend> make_lane(int index = 0) const {
-        return {call_core(at(index), &device_core::make_lane, std::nullopt), 0, {}};
+        return {repaired(call_core(at(index), &device_core::make_lane, std::nullopt)), 0, {}};
     }
 
     /// As `make_lane`, on a stream of the program's, which must outlive the lane.
@@ -2514,12 +2510,6 @@ private:
         return summary_.devices[static_cast<std::size_t>(index)];
     }
 
-    [[nodiscard]] detail::rank_summary::share share(int index) const {
-        if (!has_device()) return {};
-        const detail::rank_summary::share first = planned(index).planned;
-        return call_core(*core_, &rank_core::share_of, static_cast<std::size_t>(index), first);
-    }
-
     [[nodiscard]] device_core& at(int index) const {
         if (!core_ || static_cast<std::size_t>(index) >= core_->devices.size()) [[unlikely]] {
             static_cast<void>(planned(index));
@@ -2528,6 +2518,13 @@ private:
         device_core& found = *core_->devices[static_cast<std::size_t>(index)];
         found.fork.require_parent();
         return found;
+    }
+
+    /// A capture that the lane's last user began may have failed, and left the stream unusable.
+    [[nodiscard]] detail::lane_core& repaired(detail::lane_core& claimed) const {
+        if constexpr (detail::repairs_streams<Backend>)
+            if (claimed.depth == 1) runtime().repair(detail::from_opaque<stream_type>(claimed.stream));
+        return claimed;
     }
 
     bool exchange(detail::any_group* ranks, std::optional<std::size_t> need) {
@@ -2657,9 +2654,6 @@ struct simulated_stream;
 
 /// A kernel or a callback. Unlike `std::function`, it can hold a function that only moves.
 struct simulated_work {
-    simulated_work() = default;
-    simulated_work(const simulated_work&) = delete;
-    simulated_work& operator=(const simulated_work&) = delete;
     virtual ~simulated_work() = default;
     virtual void run() = 0;
 };
@@ -2954,6 +2948,13 @@ void sort_by(std::vector<Item>& items, Key key = {}) {
              items.size(), [&](std::size_t left, std::size_t right) { return less(items[left], items[right]); }))
         sorted.push_back(std::move(items[position]));
     items.swap(sorted);
+}
+
+/// Ascending, and each once.
+[[nodiscard]] inline std::vector<int> sorted_set(std::vector<int> numbers) {
+    sort_by(numbers);
+    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    return numbers;
 }
 
 /// Numbers names from 0, in the order in which they first come.
@@ -3268,8 +3269,6 @@ public:
                          file_.get(), 0);
         if (memory_ == MAP_FAILED) throw std::bad_alloc{};
     }
-    shared_usage(const shared_usage&) = delete;
-    shared_usage& operator=(const shared_usage&) = delete;
     ~shared_usage() {
         ::munmap(memory_, bytes_);
         if (file_ && ::getpid() == creator_ && lock(setup_byte, F_WRLCK, wait_for_lock) &&
@@ -3398,9 +3397,7 @@ using gpu_choice = std::vector<std::vector<int>>;
 
 #include <array>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
@@ -3465,8 +3462,7 @@ struct parsed_size {
     return parse_size(to_string(size)).of(share);
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/sizes.hpp */
 
 // How each kind of option value is read and written. A reader throws `bad_option`; its caller adds the name.
@@ -4449,9 +4445,7 @@ struct claim_totals {
 #ifndef AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
 #define AFFINITY_DETAIL_CORE_TEXT_DEVICE_IDENTITY_HPP
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// A UUID by value: without prefix, dashes or letter case. Empty for the placeholders of devices that have none.
 [[nodiscard]] inline std::string canonical_uuid(std::string_view text) {
@@ -4493,16 +4487,12 @@ namespace detail {
     return text.empty() ? "unknown" : text;
 }
 
-} // namespace detail
-
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/device_identity.hpp */
 
 #include <type_traits>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 template <class T, class Record>
 concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
@@ -4615,8 +4605,7 @@ inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "
     return std::nullopt;
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/placement/record_fields.hpp */
 
 #ifndef AFFINITY_DETAIL_CORE_TEXT_CPU_LIST_HPP
@@ -6483,9 +6472,7 @@ inline void diagnose_far_device(node_plan& plan, std::size_t rank, const assignm
         return nodes; // only ranks on several NUMA nodes need the list
     for (const physical_device& device : plan.hardware.devices)
         if (const std::optional<int> numa = plan.first_entry(device).numa) nodes.push_back(*numa);
-    sort_by(nodes);
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
+    return sorted_set(nodes);
 }
 
 inline void diagnose_unbound_rank(node_plan& plan, std::size_t rank, std::span<const int> gpu_numa_nodes) {
@@ -7330,9 +7317,7 @@ namespace AFFINITY_NAMESPACE::detail {
         sockets.push_back(*socket);
         std::erase_if(cpus, on_socket);
     }
-    sort_by(sockets);
-    sockets.erase(std::unique(sockets.begin(), sockets.end()), sockets.end());
-    return sockets;
+    return sorted_set(sockets);
 }
 
 /// One of a PCI device's sysfs files. An AMD partition's address has no entry of its own, so function 0 stands in.
@@ -7373,8 +7358,6 @@ inline void locate_device(device_info& device, const std::string& root = "") {
 
 #ifndef AFFINITY_DETAIL_CORE_SYSTEM_PROCESS_HPP
 #define AFFINITY_DETAIL_CORE_SYSTEM_PROCESS_HPP
-
-#include <dirent.h>
 
 #include <ctime>
 #include <memory>
@@ -7442,14 +7425,6 @@ struct process_status {
     const std::string text = read_small_file(formatted("{}/proc/{}/environ", root, process)).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');
     return {{entries.begin(), entries.end()}};
-}
-
-[[nodiscard]] inline std::vector<int> all_processes(const std::string& root = "") {
-    std::vector<int> processes;
-    const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir((root + "/proc").c_str()), ::closedir};
-    while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr)
-        if (const auto process = parse_number<int>(entry->d_name)) processes.push_back(*process);
-    return processes;
 }
 
 [[nodiscard]] inline double age_in_seconds(const process_id& process) {
@@ -8301,9 +8276,7 @@ namespace AFFINITY_NAMESPACE::detail {
         cpus.resize(known + static_cast<std::size_t>(openmp_place_size(place)));
         openmp_place(place, cpus.data() + known);
     }
-    sort_by(cpus);
-    cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());
-    return cpus;
+    return sorted_set(cpus);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -8467,8 +8440,6 @@ public:
 
     simulated_process(std::shared_ptr<simulated_hardware> machine, std::size_t rank)
         : hardware{std::move(machine)}, record{hardware->ranks[rank]}, rank_{rank}, contexts_(record.devices.size()) {}
-    simulated_process(const simulated_process&) = delete;
-    simulated_process& operator=(const simulated_process&) = delete;
     ~simulated_process() {
         streams.clear();                    // work that nobody waited for never runs
         if (::getpid() != creator_) return; // after a fork, the shared counters are the parent's to change
@@ -9305,6 +9276,50 @@ struct c_options {
 #ifndef AFFINITY_DETAIL_CORE_GROUP_AGREEMENT_HPP
 #define AFFINITY_DETAIL_CORE_GROUP_AGREEMENT_HPP
 
+#ifndef AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+#define AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+
+#include <new>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The exception that is being handled, as plain values. `text` lives as long as the exception.
+struct caught_error {
+    affinity_status status = AFFINITY_OTHER_ERROR;
+    const char* text = "an exception of an unknown type was thrown.";
+    memory_shortage figures{};
+};
+
+/// Call from a handler. It allocates nothing.
+[[nodiscard]] inline caught_error current_error() noexcept {
+    try {
+        throw;
+    } catch (const out_of_memory& caught) {
+        return {AFFINITY_OUT_OF_MEMORY, caught.what(), caught};
+    } catch (const bad_option& caught) {
+        return {AFFINITY_BAD_OPTION, caught.what()};
+    } catch (const no_device& caught) {
+        return {AFFINITY_NO_DEVICE, caught.what()};
+    } catch (const backend_error& caught) {
+        return {AFFINITY_BACKEND_ERROR, caught.what()};
+    } catch (const group_error& caught) {
+        return {AFFINITY_GROUP_ERROR, caught.what()};
+    } catch (const usage_error& caught) {
+        return {AFFINITY_USAGE_ERROR, caught.what()};
+    } catch (const wrong_device& caught) {
+        return {AFFINITY_WRONG_DEVICE, caught.what()};
+    } catch (const std::bad_alloc&) {
+        return {.text = "the host is out of memory. Give the job more (Slurm: --mem)."};
+    } catch (const std::exception& caught) {
+        return {.text = caught.what()};
+    } catch (...) {
+        return {};
+    }
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/detail/caught_error.hpp */
+
 #include <unistd.h>
 
 #include <array>
@@ -9315,42 +9330,16 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// An error as plain bytes, which can be filled and sent without allocating.
 struct failure {
-    enum class kind { other, option, device, backend, group, usage, wrong_device, memory };
-
-    kind type = kind::other;
+    affinity_status status = AFFINITY_OTHER_ERROR;
     memory_shortage figures{};
     std::array<char, 1024> text{};
 
     /// Call from a handler.
     void capture(int rank, const char* host) noexcept {
-        const auto keep = [&](kind caught, const char* cause) {
-            type = caught;
-            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
-        };
-        try {
-            throw;
-        } catch (const out_of_memory& caught) {
-            figures = static_cast<const memory_shortage&>(caught);
-            keep(kind::memory, caught.what());
-        } catch (const bad_option& caught) {
-            keep(kind::option, caught.what());
-        } catch (const no_device& caught) {
-            keep(kind::device, caught.what());
-        } catch (const backend_error& caught) {
-            keep(kind::backend, caught.what());
-        } catch (const group_error& caught) {
-            keep(kind::group, caught.what());
-        } catch (const usage_error& caught) {
-            keep(kind::usage, caught.what());
-        } catch (const wrong_device& caught) {
-            keep(kind::wrong_device, caught.what());
-        } catch (const std::bad_alloc&) {
-            keep(kind::other, "the host is out of memory. Give the job more (Slurm: --mem).");
-        } catch (const std::exception& caught) {
-            keep(kind::other, caught.what());
-        } catch (...) {
-            keep(kind::other, "an exception of an unknown type was thrown.");
-        }
+        const caught_error caught = current_error();
+        status = caught.status;
+        figures = caught.figures;
+        static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, caught.text));
     }
 
     [[noreturn]] void raise() {
@@ -9358,14 +9347,14 @@ struct failure {
         if (text.front() == '\0')
             throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
                               "fill its result, in rank order, before it returns."};
-        switch (type) {
-        case kind::option: throw bad_option{text.data()};
-        case kind::device: throw no_device{text.data()};
-        case kind::backend: throw backend_error{text.data()};
-        case kind::group: throw group_error{text.data()};
-        case kind::usage: throw usage_error{text.data()};
-        case kind::wrong_device: throw wrong_device{text.data()};
-        case kind::memory: throw out_of_memory{text.data(), figures};
+        switch (status) {
+        case AFFINITY_BAD_OPTION: throw bad_option{text.data()};
+        case AFFINITY_NO_DEVICE: throw no_device{text.data()};
+        case AFFINITY_BACKEND_ERROR: throw backend_error{text.data()};
+        case AFFINITY_GROUP_ERROR: throw group_error{text.data()};
+        case AFFINITY_USAGE_ERROR: throw usage_error{text.data()};
+        case AFFINITY_WRONG_DEVICE: throw wrong_device{text.data()};
+        case AFFINITY_OUT_OF_MEMORY: throw out_of_memory{text.data(), figures};
         default: throw error{text.data()};
         }
     }
@@ -9818,8 +9807,6 @@ public:
         ::unlinkat(directory_.get(), name_.c_str(), 0);
         sockets_.push_back({socket_name{directory, name}.listen()});
     }
-    meeting_server(const meeting_server&) = delete;
-    meeting_server& operator=(const meeting_server&) = delete;
     ~meeting_server() {
         ::unlinkat(directory_.get(), name_.c_str(), 0);
         ::unlinkat(directory_.get(), lock_name_.c_str(), 0);
@@ -10084,7 +10071,8 @@ struct torchrun_agent {
                std::all_of(names.begin(), names.end(), [&](auto name) { return other.find(name) == own.find(name); });
     };
     std::vector<torchrun_agent> agents;
-    for (const int process : all_processes(root)) {
+    for (const std::string& name : folder_entries(root + "/proc")) {
+        const int process = parse_number<int>(name).value_or(0);
         const environment variables = environment_of(process, root);
         if (!in_job(variables)) continue;
         const auto worker = status_of(process, root);
@@ -11764,23 +11752,13 @@ public:
         return has_this_thread();
     }
 
-    /// Keeps new captures from beginning, for a scope.
-    class exclusion {
-    public:
-        explicit exclusion(capture_gate& gate) : gate_{gate} {
-            const std::lock_guard locked{gate_.lock_};
-            ++gate_.waits_;
-        }
-        exclusion(const exclusion&) = delete;
-        exclusion& operator=(const exclusion&) = delete;
-        ~exclusion() {
-            const std::lock_guard locked{gate_.lock_};
-            --gate_.waits_;
-        }
+    /// Keeps new captures from beginning. Any number of threads may hold it.
+    void lock_shared() {
+        const std::lock_guard locked{lock_};
+        ++waits_;
+    }
 
-    private:
-        capture_gate& gate_;
-    };
+    void unlock_shared() { --waits_; }
 
 private:
     [[nodiscard]] bool has_this_thread() const {
@@ -11789,7 +11767,7 @@ private:
 
     spin_lock lock_;
     std::vector<std::uintptr_t> capturing_;
-    std::size_t waits_ = 0;
+    std::atomic<std::size_t> waits_{0};
 };
 
 } // namespace AFFINITY_NAMESPACE::detail
@@ -11805,9 +11783,6 @@ namespace AFFINITY_NAMESPACE::detail {
 /// A context's claim on one device. Safe from any thread. No fast path uses it.
 class device_claim {
 public:
-    device_claim() = default;
-    device_claim(const device_claim&) = delete;
-    device_claim& operator=(const device_claim&) = delete;
     ~device_claim() { release(); }
 
     /// Takes or renews it; with no path, it is only the plan's figures.
@@ -11854,6 +11829,11 @@ public:
         const std::lock_guard locked{lock_};
         held_.slot.short_at = monotonic_microseconds();
         held_.publish();
+    }
+
+    [[nodiscard]] claim_standing standing() {
+        const std::lock_guard locked{lock_};
+        return held_.standing();
     }
 
     struct reading {
@@ -12215,7 +12195,7 @@ public:
                   [&](bool, refusal&) { return device_pool.charge(block_size(bytes)); });
     }
 
-    /// Whether no lane is being captured, within `seconds`. Call under an exclusion.
+    /// Whether no lane is being captured, within `seconds`. Call with `captures` locked.
     [[nodiscard]] bool await_captures(double seconds) {
         return !is_capturing_on_this_thread() &&
                wait_until(seconds, [&] { return captures.is_empty() && !frees.is_captured_by_program(); });
@@ -12228,7 +12208,7 @@ public:
     bool destroy_handles(bool idle_lanes, double seconds) {
         const auto is_needed = [&] { return handles.has_unused() || (idle_lanes && offer_idle_handles(false)); };
         if (!is_needed()) return true;
-        const capture_gate::exclusion excluded{captures};
+        const std::shared_lock excluded{captures};
         if (!await_captures(seconds)) return false;
         if (idle_lanes) offer_idle_handles(true);
         handles.destroy_unused([&] { runtime->synchronize_device(); });
@@ -12295,7 +12275,7 @@ public:
         if (is_capturing_on_this_thread())
             throw usage_error{"the context cannot wait for the GPU while a lane is being captured on this thread. Free "
                               "through the lane, and synchronize after the capture."};
-        const capture_gate::exclusion excluded{captures};
+        const std::shared_lock excluded{captures};
         wait_until(std::numeric_limits<double>::infinity(), [&] { return captures.is_empty(); });
         const std::shared_lock working{gate};
         frees.wait_for_device(frees.is_captured_by_program());
@@ -12380,8 +12360,7 @@ public:
         device_pool.set_reserving(true);
         if (device_pool.fill_reservation()) return;
         // Others may have taken the memory since it was measured.
-        if (const claim_standing beside = read_claim().standing; beside.totals.others_held + beside.account_held > 0)
-            return;
+        if (const claim_standing beside = claim.standing(); beside.totals.others_held + beside.account_held > 0) return;
         const memory_usage now = usage(memory_kind::device);
         throw shortage_error(identity, now, now.pool.budget - now.pool.held - now.pool.charged, 0, {.by_driver = true});
     }
@@ -12470,7 +12449,7 @@ private:
     [[nodiscard]] bool ask_others_for_room(const refusal& why) {
         if (!why.by_driver && !why.by_account) return false;
         if (claim.siblings_cache(true) > 0) return true;
-        const auto others_hold = [&] { return read_claim().standing.totals.others_held; };
+        const auto others_hold = [&] { return claim.standing().totals.others_held; };
         if (!why.by_claims) return false;
         const std::size_t before = others_hold();
         claim.note_shortage();
@@ -12541,8 +12520,6 @@ public:
     /// A graph of the program's has the device's `token`.
     graph_memory(device_memory& device, free_queue& frees, std::shared_ptr<const void> token = nullptr)
         : token_{std::move(token)}, device_{device.shared_from_this()}, frees_{frees} {}
-    graph_memory(const graph_memory&) = delete;
-    graph_memory& operator=(const graph_memory&) = delete;
     ~graph_memory() {
         if (device_->fork.in_child() || blocks().empty()) return;
         for (block* each : blocks())
@@ -13012,9 +12989,9 @@ private:
     [[nodiscard]] handle_list::iterator add_handle(const handle_factory& factory) {
         const driver_scope here{owner_.device()};
         const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
-        std::optional<capture_gate::exclusion> excluded;
+        std::shared_lock excluded{owner_.captures, std::defer_lock};
         if (!factory.spares_captures(device.ordinal)) {
-            excluded.emplace(owner_.captures);
+            excluded.lock();
             if (!owner_.await_captures(10))
                 throw usage_error{formatted("on this GPU a {} handle cannot be made while a stream is being captured. "
                                             "Ask the lane for it once before the capture.",
@@ -13358,8 +13335,6 @@ public:
 
     device_state(const any_device& opened, const options& settings)
         : device_memory{opened, settings.check}, blocking_{settings.blocking_streams} {}
-    device_state(const device_state&) = delete;
-    device_state& operator=(const device_state&) = delete;
 
     ~device_state() {
         // One failed call should not leak the rest, but a runtime that keeps failing is gone.
@@ -14119,9 +14094,6 @@ using cpu_planner = std::function<std::vector<std::string>(const node_plan&)>;
 /// have claims of their own.
 class group_claims {
 public:
-    group_claims() = default;
-    group_claims(const group_claims&) = delete;
-    group_claims& operator=(const group_claims&) = delete;
     ~group_claims() {
         for (const std::size_t index : provisional_) {
             file_->erase(index);
@@ -14360,9 +14332,7 @@ struct scheduler_grant {
         if (device == listed.end()) return {};
         ordinals.push_back(device->ordinal);
     }
-    sort_by(ordinals);
-    ordinals.erase(std::unique(ordinals.begin(), ordinals.end()), ordinals.end());
-    return ordinals;
+    return sorted_set(ordinals);
 }
 
 /// How many of Slurm's shards the job holds on this node. Other jobs may hold the rest of the same GPUs.
@@ -14622,8 +14592,6 @@ public:
     using record_editor = std::function<void(rank_record&)>;
 
     startup(channel& link, any_backend& runtime, node_state& state) : ranks_{link}, runtime_{runtime}, state_{state} {}
-    startup(const startup&) = delete;
-    startup& operator=(const startup&) = delete;
 
     /// A start that fails puts the thread back on the device that it had, if any.
     ~startup() {
@@ -14912,7 +14880,7 @@ namespace AFFINITY_NAMESPACE::detail {
                          .findings = state.plan.findings};
     for (const assignment& given : state.mine().assignments)
         summary.devices.push_back(
-            {state.plan.entry(state.local_rank, given), {given.sharers + given.other_sharers, given.budget_bytes}});
+            {state.plan.entry(state.local_rank, given), given.sharers + given.other_sharers, given.budget_bytes});
     return summary;
 }
 
@@ -14985,8 +14953,6 @@ void while_connected(any_group& ranks, const options& settings, Step step) {
 class rank_state final : public rank_core {
 public:
     rank_state(node_state state, const any_group& ranks) : state_{std::move(state)}, group_{ranks.clone()} {}
-    rank_state(const rank_state&) = delete;
-    rank_state& operator=(const rank_state&) = delete;
     ~rank_state() override { release_devices(); }
 
     void open(std::span<const any_device> opened, rank_summary& summary) {
@@ -15049,13 +15015,17 @@ public:
         return devices_.size() == 1 ? first : with_ordinal(ordinal_of_stream(*first.runtime, stream));
     }
 
-    rank_summary::share share_of(std::size_t index, rank_summary::share planned) const override {
-        if (index >= devices_.size() || fork_.in_child()) return planned;
-        const device_claim::reading now = devices_[index]->read_claim();
+    int sharers_of(int index, const rank_summary::device& planned) const override {
+        if (closed_ || fork_.in_child()) return planned.sharers;
+        const claim_totals totals = devices_[static_cast<std::size_t>(index)]->claim.standing().totals;
         // A rank that has left the group may stay on the GPU through another context, and must not count twice.
-        const int placed = state_.mine().assignments[index].sharers;
-        const claim_totals& totals = now.standing.totals;
-        return {std::max(placed, std::min(placed, totals.group_claims) + totals.other_accounts), now.budget};
+        const int placed = state_.mine().assignments[static_cast<std::size_t>(index)].sharers;
+        return std::max(placed, std::min(placed, totals.group_claims) + totals.other_accounts);
+    }
+
+    std::size_t budget_of(int index, const rank_summary::device& planned) const override {
+        if (closed_ || fork_.in_child()) return planned.budget;
+        return devices_[static_cast<std::size_t>(index)]->read_claim().budget;
     }
 
     std::string report() const override { return report_text(combine({state_.plan})); }
@@ -17596,6 +17566,50 @@ struct c_options {
 #ifndef AFFINITY_DETAIL_C_STATUS_HPP
 #define AFFINITY_DETAIL_C_STATUS_HPP
 
+#ifndef AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+#define AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+
+#include <new>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The exception that is being handled, as plain values. `text` lives as long as the exception.
+struct caught_error {
+    affinity_status status = AFFINITY_OTHER_ERROR;
+    const char* text = "an exception of an unknown type was thrown.";
+    memory_shortage figures{};
+};
+
+/// Call from a handler. It allocates nothing.
+[[nodiscard]] inline caught_error current_error() noexcept {
+    try {
+        throw;
+    } catch (const out_of_memory& caught) {
+        return {AFFINITY_OUT_OF_MEMORY, caught.what(), caught};
+    } catch (const bad_option& caught) {
+        return {AFFINITY_BAD_OPTION, caught.what()};
+    } catch (const no_device& caught) {
+        return {AFFINITY_NO_DEVICE, caught.what()};
+    } catch (const backend_error& caught) {
+        return {AFFINITY_BACKEND_ERROR, caught.what()};
+    } catch (const group_error& caught) {
+        return {AFFINITY_GROUP_ERROR, caught.what()};
+    } catch (const usage_error& caught) {
+        return {AFFINITY_USAGE_ERROR, caught.what()};
+    } catch (const wrong_device& caught) {
+        return {AFFINITY_WRONG_DEVICE, caught.what()};
+    } catch (const std::bad_alloc&) {
+        return {.text = "the host is out of memory. Give the job more (Slurm: --mem)."};
+    } catch (const std::exception& caught) {
+        return {.text = caught.what()};
+    } catch (...) {
+        return {};
+    }
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/detail/caught_error.hpp */
+
 #include <new>
 #include <string_view>
 
@@ -17610,44 +17624,15 @@ inline void copy_terminated(std::string_view text, char* to, std::size_t capacit
     to[text.copy(to, length)] = '\0';
 }
 
-/// Call from a handler.
-[[nodiscard]] inline affinity_status status_of_exception(affinity_error* error) noexcept {
-    const auto fail = [&](affinity_status status, const char* message) {
-        if (error != nullptr) copy_terminated(message, error->message, sizeof error->message);
-        return status;
-    };
-    try {
-        throw;
-    } catch (const bad_option& caught) {
-        return fail(AFFINITY_BAD_OPTION, caught.what());
-    } catch (const no_device& caught) {
-        return fail(AFFINITY_NO_DEVICE, caught.what());
-    } catch (const backend_error& caught) {
-        return fail(AFFINITY_BACKEND_ERROR, caught.what());
-    } catch (const group_error& caught) {
-        return fail(AFFINITY_GROUP_ERROR, caught.what());
-    } catch (const usage_error& caught) {
-        return fail(AFFINITY_USAGE_ERROR, caught.what());
-    } catch (const wrong_device& caught) {
-        return fail(AFFINITY_WRONG_DEVICE, caught.what());
-    } catch (const out_of_memory& caught) {
-        return fail(AFFINITY_OUT_OF_MEMORY, caught.what());
-    } catch (const std::bad_alloc&) {
-        return fail(AFFINITY_OTHER_ERROR, "the host is out of memory. Give the job more (Slurm: --mem).");
-    } catch (const std::exception& caught) {
-        return fail(AFFINITY_OTHER_ERROR, caught.what());
-    } catch (...) {
-        return fail(AFFINITY_OTHER_ERROR, "an exception of an unknown type was thrown.");
-    }
-}
-
 template <class Step>
 [[nodiscard]] affinity_status status_of(affinity_error* error, Step step) noexcept {
     try {
         step();
         return AFFINITY_SUCCESS;
     } catch (...) {
-        return status_of_exception(error);
+        const caught_error caught = current_error();
+        if (error != nullptr) copy_terminated(caught.text, error->message, sizeof error->message);
+        return caught.status;
     }
 }
 

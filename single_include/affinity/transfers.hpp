@@ -138,6 +138,13 @@ void sort_by(std::vector<Item>& items, Key key = {}) {
     items.swap(sorted);
 }
 
+/// Ascending, and each once.
+[[nodiscard]] inline std::vector<int> sorted_set(std::vector<int> numbers) {
+    sort_by(numbers);
+    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    return numbers;
+}
+
 /// Numbers names from 0, in the order in which they first come.
 class name_index {
 public:
@@ -329,9 +336,7 @@ struct code_point {
 
 #include <array>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
@@ -396,13 +401,10 @@ struct parsed_size {
     return parse_size(to_string(size)).of(share);
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/sizes.hpp */
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// A UUID by value: without prefix, dashes or letter case. Empty for the placeholders of devices that have none.
 [[nodiscard]] inline std::string canonical_uuid(std::string_view text) {
@@ -444,16 +446,12 @@ namespace detail {
     return text.empty() ? "unknown" : text;
 }
 
-} // namespace detail
-
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/text/device_identity.hpp */
 
 #include <type_traits>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 template <class T, class Record>
 concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
@@ -566,8 +564,7 @@ inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "
     return std::nullopt;
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
 #endif /* affinity/core/placement/record_fields.hpp */
 
 #include <map>
@@ -1461,6 +1458,50 @@ template <backend Backend>
 #ifndef AFFINITY_DETAIL_CORE_GROUP_AGREEMENT_HPP
 #define AFFINITY_DETAIL_CORE_GROUP_AGREEMENT_HPP
 
+#ifndef AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+#define AFFINITY_DETAIL_DETAIL_CAUGHT_ERROR_HPP
+
+#include <new>
+
+namespace AFFINITY_NAMESPACE::detail {
+
+/// The exception that is being handled, as plain values. `text` lives as long as the exception.
+struct caught_error {
+    affinity_status status = AFFINITY_OTHER_ERROR;
+    const char* text = "an exception of an unknown type was thrown.";
+    memory_shortage figures{};
+};
+
+/// Call from a handler. It allocates nothing.
+[[nodiscard]] inline caught_error current_error() noexcept {
+    try {
+        throw;
+    } catch (const out_of_memory& caught) {
+        return {AFFINITY_OUT_OF_MEMORY, caught.what(), caught};
+    } catch (const bad_option& caught) {
+        return {AFFINITY_BAD_OPTION, caught.what()};
+    } catch (const no_device& caught) {
+        return {AFFINITY_NO_DEVICE, caught.what()};
+    } catch (const backend_error& caught) {
+        return {AFFINITY_BACKEND_ERROR, caught.what()};
+    } catch (const group_error& caught) {
+        return {AFFINITY_GROUP_ERROR, caught.what()};
+    } catch (const usage_error& caught) {
+        return {AFFINITY_USAGE_ERROR, caught.what()};
+    } catch (const wrong_device& caught) {
+        return {AFFINITY_WRONG_DEVICE, caught.what()};
+    } catch (const std::bad_alloc&) {
+        return {.text = "the host is out of memory. Give the job more (Slurm: --mem)."};
+    } catch (const std::exception& caught) {
+        return {.text = caught.what()};
+    } catch (...) {
+        return {};
+    }
+}
+
+} // namespace AFFINITY_NAMESPACE::detail
+#endif /* affinity/detail/caught_error.hpp */
+
 #include <unistd.h>
 
 #include <array>
@@ -1471,42 +1512,16 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// An error as plain bytes, which can be filled and sent without allocating.
 struct failure {
-    enum class kind { other, option, device, backend, group, usage, wrong_device, memory };
-
-    kind type = kind::other;
+    affinity_status status = AFFINITY_OTHER_ERROR;
     memory_shortage figures{};
     std::array<char, 1024> text{};
 
     /// Call from a handler.
     void capture(int rank, const char* host) noexcept {
-        const auto keep = [&](kind caught, const char* cause) {
-            type = caught;
-            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
-        };
-        try {
-            throw;
-        } catch (const out_of_memory& caught) {
-            figures = static_cast<const memory_shortage&>(caught);
-            keep(kind::memory, caught.what());
-        } catch (const bad_option& caught) {
-            keep(kind::option, caught.what());
-        } catch (const no_device& caught) {
-            keep(kind::device, caught.what());
-        } catch (const backend_error& caught) {
-            keep(kind::backend, caught.what());
-        } catch (const group_error& caught) {
-            keep(kind::group, caught.what());
-        } catch (const usage_error& caught) {
-            keep(kind::usage, caught.what());
-        } catch (const wrong_device& caught) {
-            keep(kind::wrong_device, caught.what());
-        } catch (const std::bad_alloc&) {
-            keep(kind::other, "the host is out of memory. Give the job more (Slurm: --mem).");
-        } catch (const std::exception& caught) {
-            keep(kind::other, caught.what());
-        } catch (...) {
-            keep(kind::other, "an exception of an unknown type was thrown.");
-        }
+        const caught_error caught = current_error();
+        status = caught.status;
+        figures = caught.figures;
+        static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, caught.text));
     }
 
     [[noreturn]] void raise() {
@@ -1514,14 +1529,14 @@ struct failure {
         if (text.front() == '\0')
             throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
                               "fill its result, in rank order, before it returns."};
-        switch (type) {
-        case kind::option: throw bad_option{text.data()};
-        case kind::device: throw no_device{text.data()};
-        case kind::backend: throw backend_error{text.data()};
-        case kind::group: throw group_error{text.data()};
-        case kind::usage: throw usage_error{text.data()};
-        case kind::wrong_device: throw wrong_device{text.data()};
-        case kind::memory: throw out_of_memory{text.data(), figures};
+        switch (status) {
+        case AFFINITY_BAD_OPTION: throw bad_option{text.data()};
+        case AFFINITY_NO_DEVICE: throw no_device{text.data()};
+        case AFFINITY_BACKEND_ERROR: throw backend_error{text.data()};
+        case AFFINITY_GROUP_ERROR: throw group_error{text.data()};
+        case AFFINITY_USAGE_ERROR: throw usage_error{text.data()};
+        case AFFINITY_WRONG_DEVICE: throw wrong_device{text.data()};
+        case AFFINITY_OUT_OF_MEMORY: throw out_of_memory{text.data(), figures};
         default: throw error{text.data()};
         }
     }
@@ -1945,7 +1960,6 @@ public:
         : lanes_{gpu.make_lane(index), gpu.make_lane(index)}, core_{core_access::device_of(gpu, index)},
           device_{*core_.runtime, core_.ordinal, core_.binding} {
         const driver_scope here{device_};
-        incarnation_ = device_.runtime.incarnation(device_.binding);
         streams_ = {lanes_[0].stream(), lanes_[1].stream()};
     }
     copy_engine(const copy_engine&) = delete;
@@ -1975,7 +1989,7 @@ public:
     template <class Step>
     void clean_up(Step step) const noexcept {
         attempt([&] {
-            if (core_.fork.in_child() || device_.runtime.incarnation(device_.binding) != incarnation_) return;
+            if (core_.fork.in_child() || device_.runtime.incarnation(device_.binding) != core_.incarnation) return;
             const driver_scope here{device_};
             step();
         });
@@ -1986,7 +2000,6 @@ private:
     const device_core& core_;
     any_device device_;
     std::array<typename Backend::stream_type, 2> streams_{};
-    std::uint64_t incarnation_ = 0;
 };
 
 template <backend Backend>
@@ -2013,8 +2026,6 @@ public:
         : memory{std::move(given)}, shared{both_ends_map_it}, engine_{engine} {
         engine.runtime().pin(memory.bytes().data(), memory.bytes().size());
     }
-    pinned_ring(const pinned_ring&) = delete;
-    pinned_ring& operator=(const pinned_ring&) = delete;
     ~pinned_ring() {
         engine_.clean_up([&] { engine_.runtime().unpin(memory.bytes().data()); });
     }
@@ -2353,9 +2364,6 @@ struct run_state {
 /// Moves one flow in each run. It never waits for a peer, so a rank's flows cannot block each other.
 class flow_transfer {
 public:
-    flow_transfer() = default;
-    flow_transfer(const flow_transfer&) = delete;
-    flow_transfer& operator=(const flow_transfer&) = delete;
     virtual ~flow_transfer() = default;
 
     virtual void start(run_state& run) = 0;
@@ -2535,8 +2543,6 @@ namespace detail {
 template <backend Backend>
 struct exchange_plan {
     explicit exchange_plan(MPI_Comm original) : communicator{original} {}
-    exchange_plan(const exchange_plan&) = delete;
-    exchange_plan& operator=(const exchange_plan&) = delete;
 
     void run(const lane<Backend>& after) {
         communicator.require_usable();
@@ -2752,10 +2758,6 @@ inline constexpr std::array vendor_names_table{
 
 /// What can be asked of an MPI. Each question is asked only if needed: some are slow, and some MPIs lack them.
 struct mpi_probe {
-    mpi_probe() = default;
-    mpi_probe(const mpi_probe&) = delete;
-    mpi_probe& operator=(const mpi_probe&) = delete;
-
     /// The result of an `int name()` of the MPI library; nothing where it has none.
     [[nodiscard]] virtual std::optional<bool> call(std::string_view name) const = 0;
     /// One of its control variables; nothing where it has none.

@@ -78,11 +78,15 @@ public:
 
     /// How many ranks use the device, this one and other launches' included; 0 on a rank with none, as are the sizes
     /// below.
-    [[nodiscard]] int sharing_count(int index = 0) const { return share(index).sharers; }
+    [[nodiscard]] int sharing_count(int index = 0) const {
+        return has_device() ? call_core(*core_, &rank_core::sharers_of, index, planned(index)) : 0;
+    }
     /// True after a start `from_launcher`, until `exchange_to_verify`.
     [[nodiscard]] bool sharing_is_estimate() const { return summary_.estimated; }
     /// The rank's share among all who use the device now. It reads a file, so keep it out of inner loops.
-    [[nodiscard]] std::size_t budget(int index = 0) const { return share(index).budget; }
+    [[nodiscard]] std::size_t budget(int index = 0) const {
+        return has_device() ? call_core(*core_, &rank_core::budget_of, index, planned(index)) : 0;
+    }
 
     /// The budget, less charges and live blocks, as far as the GPU still has it. It asks the driver.
     [[nodiscard]] std::size_t available(int index = 0) const {
@@ -121,11 +125,7 @@ public:
         const detail::typed_device<Backend> typed{owner};
         const typename Backend::binding previous = typed.bind();
         try {
-            detail::lane_core& acquired = owner.acquire();
-            // The last user's own capture may have failed.
-            if constexpr (detail::repairs_streams<Backend>)
-                if (acquired.depth == 1) runtime().repair(detail::from_opaque<stream_type>(acquired.stream));
-            return {acquired, detail::this_thread(), previous};
+            return {repaired(owner.acquire()), detail::this_thread(), previous};
         } catch (...) {
             typed.restore(previous);
             throw;
@@ -134,7 +134,7 @@ public:
 
     /// A lane for the program to keep, and to use from any thread, one at a time.
     [[nodiscard]] lane<Backend> make_lane(int index = 0) const {
-        return {call_core(at(index), &device_core::make_lane, std::nullopt), 0, {}};
+        return {repaired(call_core(at(index), &device_core::make_lane, std::nullopt)), 0, {}};
     }
 
     /// As `make_lane`, on a stream of the program's, which must outlive the lane.
@@ -228,12 +228,6 @@ private:
         return summary_.devices[static_cast<std::size_t>(index)];
     }
 
-    [[nodiscard]] detail::rank_summary::share share(int index) const {
-        if (!has_device()) return {};
-        const detail::rank_summary::share first = planned(index).planned;
-        return call_core(*core_, &rank_core::share_of, static_cast<std::size_t>(index), first);
-    }
-
     [[nodiscard]] device_core& at(int index) const {
         if (!core_ || static_cast<std::size_t>(index) >= core_->devices.size()) [[unlikely]] {
             static_cast<void>(planned(index));
@@ -242,6 +236,13 @@ private:
         device_core& found = *core_->devices[static_cast<std::size_t>(index)];
         found.fork.require_parent();
         return found;
+    }
+
+    /// A capture that the lane's last user began may have failed, and left the stream unusable.
+    [[nodiscard]] detail::lane_core& repaired(detail::lane_core& claimed) const {
+        if constexpr (detail::repairs_streams<Backend>)
+            if (claimed.depth == 1) runtime().repair(detail::from_opaque<stream_type>(claimed.stream));
+        return claimed;
     }
 
     bool exchange(detail::any_group* ranks, std::optional<std::size_t> need) {

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <affinity/api/error.hpp>
-#include <affinity/c/declarations.h>
+#include <affinity/detail/caught_error.hpp>
 
 #include <new>
 #include <string_view>
@@ -17,44 +16,15 @@ inline void copy_terminated(std::string_view text, char* to, std::size_t capacit
     to[text.copy(to, length)] = '\0';
 }
 
-/// Call from a handler.
-[[nodiscard]] inline affinity_status status_of_exception(affinity_error* error) noexcept {
-    const auto fail = [&](affinity_status status, const char* message) {
-        if (error != nullptr) copy_terminated(message, error->message, sizeof error->message);
-        return status;
-    };
-    try {
-        throw;
-    } catch (const bad_option& caught) {
-        return fail(AFFINITY_BAD_OPTION, caught.what());
-    } catch (const no_device& caught) {
-        return fail(AFFINITY_NO_DEVICE, caught.what());
-    } catch (const backend_error& caught) {
-        return fail(AFFINITY_BACKEND_ERROR, caught.what());
-    } catch (const group_error& caught) {
-        return fail(AFFINITY_GROUP_ERROR, caught.what());
-    } catch (const usage_error& caught) {
-        return fail(AFFINITY_USAGE_ERROR, caught.what());
-    } catch (const wrong_device& caught) {
-        return fail(AFFINITY_WRONG_DEVICE, caught.what());
-    } catch (const out_of_memory& caught) {
-        return fail(AFFINITY_OUT_OF_MEMORY, caught.what());
-    } catch (const std::bad_alloc&) {
-        return fail(AFFINITY_OTHER_ERROR, "the host is out of memory. Give the job more (Slurm: --mem).");
-    } catch (const std::exception& caught) {
-        return fail(AFFINITY_OTHER_ERROR, caught.what());
-    } catch (...) {
-        return fail(AFFINITY_OTHER_ERROR, "an exception of an unknown type was thrown.");
-    }
-}
-
 template <class Step>
 [[nodiscard]] affinity_status status_of(affinity_error* error, Step step) noexcept {
     try {
         step();
         return AFFINITY_SUCCESS;
     } catch (...) {
-        return status_of_exception(error);
+        const caught_error caught = current_error();
+        if (error != nullptr) copy_terminated(caught.text, error->message, sizeof error->message);
+        return caught.status;
     }
 }
 

@@ -56,8 +56,6 @@ private:
 class all_gatherer {
 public:
     AFFINITY_CORE all_gatherer(int own_rank, int ranks);
-    all_gatherer(const all_gatherer&) = delete;
-    all_gatherer& operator=(const all_gatherer&) = delete;
     virtual ~all_gatherer() = default;
 
     virtual void all_gather(std::span<const std::byte> mine, std::span<std::byte> all) = 0;

@@ -235,13 +235,10 @@ public:
 
 /// What the plan gives one rank.
 struct rank_summary {
-    struct share {
-        int sharers = 0;
-        std::size_t budget = 0;
-    };
     struct device {
         device_info info{};
-        share planned{};
+        int sharers = 0;
+        std::size_t budget = 0;
     };
 
     int local_rank = 0;
@@ -261,7 +258,8 @@ public:
     virtual bool exchange(any_group* ranks, std::optional<std::size_t> need, any_backend& runtime,
                           rank_summary& summary) = 0;
     /// Among all claims that are live now; as `planned` once it is closed.
-    [[nodiscard]] virtual rank_summary::share share_of(std::size_t index, rank_summary::share planned) const = 0;
+    [[nodiscard]] virtual int sharers_of(int index, const rank_summary::device& planned) const = 0;
+    [[nodiscard]] virtual std::size_t budget_of(int index, const rank_summary::device& planned) const = 0;
     /// The device that `pointer` is on; the first, if it is on none of them.
     [[nodiscard]] virtual device_core& home_of(const void* pointer) const = 0;
     /// The same for a stream. A default stream is on the thread's current device.

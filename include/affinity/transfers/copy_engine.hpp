@@ -16,7 +16,6 @@ public:
         : lanes_{gpu.make_lane(index), gpu.make_lane(index)}, core_{core_access::device_of(gpu, index)},
           device_{*core_.runtime, core_.ordinal, core_.binding} {
         const driver_scope here{device_};
-        incarnation_ = device_.runtime.incarnation(device_.binding);
         streams_ = {lanes_[0].stream(), lanes_[1].stream()};
     }
     copy_engine(const copy_engine&) = delete;
@@ -46,7 +45,7 @@ public:
     template <class Step>
     void clean_up(Step step) const noexcept {
         attempt([&] {
-            if (core_.fork.in_child() || device_.runtime.incarnation(device_.binding) != incarnation_) return;
+            if (core_.fork.in_child() || device_.runtime.incarnation(device_.binding) != core_.incarnation) return;
             const driver_scope here{device_};
             step();
         });
@@ -57,7 +56,6 @@ private:
     const device_core& core_;
     any_device device_;
     std::array<typename Backend::stream_type, 2> streams_{};
-    std::uint64_t incarnation_ = 0;
 };
 
 template <backend Backend>
@@ -84,8 +82,6 @@ public:
         : memory{std::move(given)}, shared{both_ends_map_it}, engine_{engine} {
         engine.runtime().pin(memory.bytes().data(), memory.bytes().size());
     }
-    pinned_ring(const pinned_ring&) = delete;
-    pinned_ring& operator=(const pinned_ring&) = delete;
     ~pinned_ring() {
         engine_.clean_up([&] { engine_.runtime().unpin(memory.bytes().data()); });
     }

@@ -18,8 +18,6 @@ namespace detail {
 template <backend Backend>
 struct exchange_plan {
     explicit exchange_plan(MPI_Comm original) : communicator{original} {}
-    exchange_plan(const exchange_plan&) = delete;
-    exchange_plan& operator=(const exchange_plan&) = delete;
 
     void run(const lane<Backend>& after) {
         communicator.require_usable();

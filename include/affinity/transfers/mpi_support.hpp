@@ -71,10 +71,6 @@ inline constexpr std::array vendor_names_table{
 
 /// What can be asked of an MPI. Each question is asked only if needed: some are slow, and some MPIs lack them.
 struct mpi_probe {
-    mpi_probe() = default;
-    mpi_probe(const mpi_probe&) = delete;
-    mpi_probe& operator=(const mpi_probe&) = delete;
-
     /// The result of an `int name()` of the MPI library; nothing where it has none.
     [[nodiscard]] virtual std::optional<bool> call(std::string_view name) const = 0;
     /// One of its control variables; nothing where it has none.

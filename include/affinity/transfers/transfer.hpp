@@ -39,9 +39,6 @@ struct run_state {
 /// Moves one flow in each run. It never waits for a peer, so a rank's flows cannot block each other.
 class flow_transfer {
 public:
-    flow_transfer() = default;
-    flow_transfer(const flow_transfer&) = delete;
-    flow_transfer& operator=(const flow_transfer&) = delete;
     virtual ~flow_transfer() = default;
 
     virtual void start(run_state& run) = 0;

@@ -15,6 +15,23 @@ TEST_CASE("another thread's hipMemset ends a capture: the error says so, and the
     CHECK(multiplies_correctly(tested.gpu.runtime(), own));
 }
 
+TEST_CASE("a lane's next user, of either kind, can use it after the last one's own capture has failed") {
+    const with_context<vendor_rig> tested;
+    for (const bool owned : {false, true}) {
+        CAPTURE(owned);
+        const auto next_lane = [&] { return owned ? tested.gpu.make_lane() : tested.gpu.acquire(); };
+        hipStream_t stream = next_lane().stream();
+        hipGraph_t graph = nullptr;
+        REQUIRE(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed) == hipSuccess);
+        CHECK(hipStreamSynchronize(stream) != hipSuccess);
+        CHECK(hipStreamEndCapture(stream, &graph) != hipSuccess);
+        static_cast<void>(hipGetLastError());
+        const lane own = next_lane();
+        REQUIRE(own.stream() == stream);
+        CHECK(multiplies_correctly(tested.gpu.runtime(), own));
+    }
+}
+
 TEST_CASE("a BLAS handle that holds hipBLASLt's is charged for it, and is never made in a capture") {
     ::setenv("ROCBLAS_USE_HIPBLASLT", "1", 1);
     const with_context<vendor_rig> tested;

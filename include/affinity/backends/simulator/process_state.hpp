@@ -26,8 +26,6 @@ public:
 
     simulated_process(std::shared_ptr<simulated_hardware> machine, std::size_t rank)
         : hardware{std::move(machine)}, record{hardware->ranks[rank]}, rank_{rank}, contexts_(record.devices.size()) {}
-    simulated_process(const simulated_process&) = delete;
-    simulated_process& operator=(const simulated_process&) = delete;
     ~simulated_process() {
         streams.clear();                    // work that nobody waited for never runs
         if (::getpid() != creator_) return; // after a fork, the shared counters are the parent's to change

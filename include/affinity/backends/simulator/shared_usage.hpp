@@ -30,8 +30,6 @@ public:
                          file_.get(), 0);
         if (memory_ == MAP_FAILED) throw std::bad_alloc{};
     }
-    shared_usage(const shared_usage&) = delete;
-    shared_usage& operator=(const shared_usage&) = delete;
     ~shared_usage() {
         ::munmap(memory_, bytes_);
         if (file_ && ::getpid() == creator_ && lock(setup_byte, F_WRLCK, wait_for_lock) &&

@@ -33,9 +33,6 @@ struct simulated_stream;
 
 /// A kernel or a callback. Unlike `std::function`, it can hold a function that only moves.
 struct simulated_work {
-    simulated_work() = default;
-    simulated_work(const simulated_work&) = delete;
-    simulated_work& operator=(const simulated_work&) = delete;
     virtual ~simulated_work() = default;
     virtual void run() = 0;
 };

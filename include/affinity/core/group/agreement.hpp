@@ -1,7 +1,7 @@
 #pragma once
 
-#include <affinity/api/error.hpp>
 #include <affinity/core/text/text.hpp>
+#include <affinity/detail/caught_error.hpp>
 #include <affinity/detail/channel.hpp>
 
 #include <unistd.h>
@@ -14,42 +14,16 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// An error as plain bytes, which can be filled and sent without allocating.
 struct failure {
-    enum class kind { other, option, device, backend, group, usage, wrong_device, memory };
-
-    kind type = kind::other;
+    affinity_status status = AFFINITY_OTHER_ERROR;
     memory_shortage figures{};
     std::array<char, 1024> text{};
 
     /// Call from a handler.
     void capture(int rank, const char* host) noexcept {
-        const auto keep = [&](kind caught, const char* cause) {
-            type = caught;
-            static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, cause));
-        };
-        try {
-            throw;
-        } catch (const out_of_memory& caught) {
-            figures = static_cast<const memory_shortage&>(caught);
-            keep(kind::memory, caught.what());
-        } catch (const bad_option& caught) {
-            keep(kind::option, caught.what());
-        } catch (const no_device& caught) {
-            keep(kind::device, caught.what());
-        } catch (const backend_error& caught) {
-            keep(kind::backend, caught.what());
-        } catch (const group_error& caught) {
-            keep(kind::group, caught.what());
-        } catch (const usage_error& caught) {
-            keep(kind::usage, caught.what());
-        } catch (const wrong_device& caught) {
-            keep(kind::wrong_device, caught.what());
-        } catch (const std::bad_alloc&) {
-            keep(kind::other, "the host is out of memory. Give the job more (Slurm: --mem).");
-        } catch (const std::exception& caught) {
-            keep(kind::other, caught.what());
-        } catch (...) {
-            keep(kind::other, "an exception of an unknown type was thrown.");
-        }
+        const caught_error caught = current_error();
+        status = caught.status;
+        figures = caught.figures;
+        static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, caught.text));
     }
 
     [[noreturn]] void raise() {
@@ -57,14 +31,14 @@ struct failure {
         if (text.front() == '\0')
             throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
                               "fill its result, in rank order, before it returns."};
-        switch (type) {
-        case kind::option: throw bad_option{text.data()};
-        case kind::device: throw no_device{text.data()};
-        case kind::backend: throw backend_error{text.data()};
-        case kind::group: throw group_error{text.data()};
-        case kind::usage: throw usage_error{text.data()};
-        case kind::wrong_device: throw wrong_device{text.data()};
-        case kind::memory: throw out_of_memory{text.data(), figures};
+        switch (status) {
+        case AFFINITY_BAD_OPTION: throw bad_option{text.data()};
+        case AFFINITY_NO_DEVICE: throw no_device{text.data()};
+        case AFFINITY_BACKEND_ERROR: throw backend_error{text.data()};
+        case AFFINITY_GROUP_ERROR: throw group_error{text.data()};
+        case AFFINITY_USAGE_ERROR: throw usage_error{text.data()};
+        case AFFINITY_WRONG_DEVICE: throw wrong_device{text.data()};
+        case AFFINITY_OUT_OF_MEMORY: throw out_of_memory{text.data(), figures};
         default: throw error{text.data()};
         }
     }

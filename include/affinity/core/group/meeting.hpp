@@ -27,8 +27,6 @@ public:
         ::unlinkat(directory_.get(), name_.c_str(), 0);
         sockets_.push_back({socket_name{directory, name}.listen()});
     }
-    meeting_server(const meeting_server&) = delete;
-    meeting_server& operator=(const meeting_server&) = delete;
     ~meeting_server() {
         ::unlinkat(directory_.get(), name_.c_str(), 0);
         ::unlinkat(directory_.get(), lock_name_.c_str(), 0);

@@ -63,9 +63,7 @@ inline void diagnose_far_device(node_plan& plan, std::size_t rank, const assignm
         return nodes; // only ranks on several NUMA nodes need the list
     for (const physical_device& device : plan.hardware.devices)
         if (const std::optional<int> numa = plan.first_entry(device).numa) nodes.push_back(*numa);
-    sort_by(nodes);
-    nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
-    return nodes;
+    return sorted_set(nodes);
 }
 
 inline void diagnose_unbound_rank(node_plan& plan, std::size_t rank, std::span<const int> gpu_numa_nodes) {

@@ -5,9 +5,7 @@
 
 #include <type_traits>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 template <class T, class Record>
 concept maybe_const = std::same_as<std::remove_const_t<T>, Record>;
@@ -120,5 +118,4 @@ inline constexpr std::array<std::string_view, 3> compute_mode_names{"default", "
     return std::nullopt;
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail

@@ -31,23 +31,13 @@ public:
         return has_this_thread();
     }
 
-    /// Keeps new captures from beginning, for a scope.
-    class exclusion {
-    public:
-        explicit exclusion(capture_gate& gate) : gate_{gate} {
-            const std::lock_guard locked{gate_.lock_};
-            ++gate_.waits_;
-        }
-        exclusion(const exclusion&) = delete;
-        exclusion& operator=(const exclusion&) = delete;
-        ~exclusion() {
-            const std::lock_guard locked{gate_.lock_};
-            --gate_.waits_;
-        }
+    /// Keeps new captures from beginning. Any number of threads may hold it.
+    void lock_shared() {
+        const std::lock_guard locked{lock_};
+        ++waits_;
+    }
 
-    private:
-        capture_gate& gate_;
-    };
+    void unlock_shared() { --waits_; }
 
 private:
     [[nodiscard]] bool has_this_thread() const {
@@ -56,7 +46,7 @@ private:
 
     spin_lock lock_;
     std::vector<std::uintptr_t> capturing_;
-    std::size_t waits_ = 0;
+    std::atomic<std::size_t> waits_{0};
 };
 
 } // namespace AFFINITY_NAMESPACE::detail

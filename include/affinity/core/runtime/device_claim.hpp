@@ -10,9 +10,6 @@ namespace AFFINITY_NAMESPACE::detail {
 /// A context's claim on one device. Safe from any thread. No fast path uses it.
 class device_claim {
 public:
-    device_claim() = default;
-    device_claim(const device_claim&) = delete;
-    device_claim& operator=(const device_claim&) = delete;
     ~device_claim() { release(); }
 
     /// Takes or renews it; with no path, it is only the plan's figures.
@@ -59,6 +56,11 @@ public:
         const std::lock_guard locked{lock_};
         held_.slot.short_at = monotonic_microseconds();
         held_.publish();
+    }
+
+    [[nodiscard]] claim_standing standing() {
+        const std::lock_guard locked{lock_};
+        return held_.standing();
     }
 
     struct reading {

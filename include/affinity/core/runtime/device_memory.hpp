@@ -44,7 +44,7 @@ public:
                   [&](bool, refusal&) { return device_pool.charge(block_size(bytes)); });
     }
 
-    /// Whether no lane is being captured, within `seconds`. Call under an exclusion.
+    /// Whether no lane is being captured, within `seconds`. Call with `captures` locked.
     [[nodiscard]] bool await_captures(double seconds) {
         return !is_capturing_on_this_thread() &&
                wait_until(seconds, [&] { return captures.is_empty() && !frees.is_captured_by_program(); });
@@ -57,7 +57,7 @@ public:
     bool destroy_handles(bool idle_lanes, double seconds) {
         const auto is_needed = [&] { return handles.has_unused() || (idle_lanes && offer_idle_handles(false)); };
         if (!is_needed()) return true;
-        const capture_gate::exclusion excluded{captures};
+        const std::shared_lock excluded{captures};
         if (!await_captures(seconds)) return false;
         if (idle_lanes) offer_idle_handles(true);
         handles.destroy_unused([&] { runtime->synchronize_device(); });
@@ -124,7 +124,7 @@ public:
         if (is_capturing_on_this_thread())
             throw usage_error{"the context cannot wait for the GPU while a lane is being captured on this thread. Free "
                               "through the lane, and synchronize after the capture."};
-        const capture_gate::exclusion excluded{captures};
+        const std::shared_lock excluded{captures};
         wait_until(std::numeric_limits<double>::infinity(), [&] { return captures.is_empty(); });
         const std::shared_lock working{gate};
         frees.wait_for_device(frees.is_captured_by_program());
@@ -209,8 +209,7 @@ public:
         device_pool.set_reserving(true);
         if (device_pool.fill_reservation()) return;
         // Others may have taken the memory since it was measured.
-        if (const claim_standing beside = read_claim().standing; beside.totals.others_held + beside.account_held > 0)
-            return;
+        if (const claim_standing beside = claim.standing(); beside.totals.others_held + beside.account_held > 0) return;
         const memory_usage now = usage(memory_kind::device);
         throw shortage_error(identity, now, now.pool.budget - now.pool.held - now.pool.charged, 0, {.by_driver = true});
     }
@@ -299,7 +298,7 @@ private:
     [[nodiscard]] bool ask_others_for_room(const refusal& why) {
         if (!why.by_driver && !why.by_account) return false;
         if (claim.siblings_cache(true) > 0) return true;
-        const auto others_hold = [&] { return read_claim().standing.totals.others_held; };
+        const auto others_hold = [&] { return claim.standing().totals.others_held; };
         if (!why.by_claims) return false;
         const std::size_t before = others_hold();
         claim.note_shortage();

@@ -15,8 +15,6 @@ public:
 
     device_state(const any_device& opened, const options& settings)
         : device_memory{opened, settings.check}, blocking_{settings.blocking_streams} {}
-    device_state(const device_state&) = delete;
-    device_state& operator=(const device_state&) = delete;
 
     ~device_state() {
         // One failed call should not leak the rest, but a runtime that keeps failing is gone.

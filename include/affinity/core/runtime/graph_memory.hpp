@@ -11,8 +11,6 @@ public:
     /// A graph of the program's has the device's `token`.
     graph_memory(device_memory& device, free_queue& frees, std::shared_ptr<const void> token = nullptr)
         : token_{std::move(token)}, device_{device.shared_from_this()}, frees_{frees} {}
-    graph_memory(const graph_memory&) = delete;
-    graph_memory& operator=(const graph_memory&) = delete;
     ~graph_memory() {
         if (device_->fork.in_child() || blocks().empty()) return;
         for (block* each : blocks())

@@ -12,9 +12,6 @@ using cpu_planner = std::function<std::vector<std::string>(const node_plan&)>;
 /// have claims of their own.
 class group_claims {
 public:
-    group_claims() = default;
-    group_claims(const group_claims&) = delete;
-    group_claims& operator=(const group_claims&) = delete;
     ~group_claims() {
         for (const std::size_t index : provisional_) {
             file_->erase(index);

@@ -229,9 +229,9 @@ private:
     [[nodiscard]] handle_list::iterator add_handle(const handle_factory& factory) {
         const driver_scope here{owner_.device()};
         const auto add_charge = [&](std::size_t bytes) { owner_.add_charge(bytes); };
-        std::optional<capture_gate::exclusion> excluded;
+        std::shared_lock excluded{owner_.captures, std::defer_lock};
         if (!factory.spares_captures(device.ordinal)) {
-            excluded.emplace(owner_.captures);
+            excluded.lock();
             if (!owner_.await_captures(10))
                 throw usage_error{formatted("on this GPU a {} handle cannot be made while a stream is being captured. "
                                             "Ask the lane for it once before the capture.",

@@ -20,8 +20,6 @@ void while_connected(any_group& ranks, const options& settings, Step step) {
 class rank_state final : public rank_core {
 public:
     rank_state(node_state state, const any_group& ranks) : state_{std::move(state)}, group_{ranks.clone()} {}
-    rank_state(const rank_state&) = delete;
-    rank_state& operator=(const rank_state&) = delete;
     ~rank_state() override { release_devices(); }
 
     void open(std::span<const any_device> opened, rank_summary& summary) {
@@ -84,13 +82,17 @@ public:
         return devices_.size() == 1 ? first : with_ordinal(ordinal_of_stream(*first.runtime, stream));
     }
 
-    rank_summary::share share_of(std::size_t index, rank_summary::share planned) const override {
-        if (index >= devices_.size() || fork_.in_child()) return planned;
-        const device_claim::reading now = devices_[index]->read_claim();
+    int sharers_of(int index, const rank_summary::device& planned) const override {
+        if (closed_ || fork_.in_child()) return planned.sharers;
+        const claim_totals totals = devices_[static_cast<std::size_t>(index)]->claim.standing().totals;
         // A rank that has left the group may stay on the GPU through another context, and must not count twice.
-        const int placed = state_.mine().assignments[index].sharers;
-        const claim_totals& totals = now.standing.totals;
-        return {std::max(placed, std::min(placed, totals.group_claims) + totals.other_accounts), now.budget};
+        const int placed = state_.mine().assignments[static_cast<std::size_t>(index)].sharers;
+        return std::max(placed, std::min(placed, totals.group_claims) + totals.other_accounts);
+    }
+
+    std::size_t budget_of(int index, const rank_summary::device& planned) const override {
+        if (closed_ || fork_.in_child()) return planned.budget;
+        return devices_[static_cast<std::size_t>(index)]->read_claim().budget;
     }
 
     std::string report() const override { return report_text(combine({state_.plan})); }

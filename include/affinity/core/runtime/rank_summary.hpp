@@ -14,7 +14,7 @@ namespace AFFINITY_NAMESPACE::detail {
                          .findings = state.plan.findings};
     for (const assignment& given : state.mine().assignments)
         summary.devices.push_back(
-            {state.plan.entry(state.local_rank, given), {given.sharers + given.other_sharers, given.budget_bytes}});
+            {state.plan.entry(state.local_rank, given), given.sharers + given.other_sharers, given.budget_bytes});
     return summary;
 }
 

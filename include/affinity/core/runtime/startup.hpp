@@ -42,8 +42,6 @@ public:
     using record_editor = std::function<void(rank_record&)>;
 
     startup(channel& link, any_backend& runtime, node_state& state) : ranks_{link}, runtime_{runtime}, state_{state} {}
-    startup(const startup&) = delete;
-    startup& operator=(const startup&) = delete;
 
     /// A start that fails puts the thread back on the device that it had, if any.
     ~startup() {

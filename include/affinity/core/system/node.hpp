@@ -65,9 +65,7 @@ namespace AFFINITY_NAMESPACE::detail {
         sockets.push_back(*socket);
         std::erase_if(cpus, on_socket);
     }
-    sort_by(sockets);
-    sockets.erase(std::unique(sockets.begin(), sockets.end()), sockets.end());
-    return sockets;
+    return sorted_set(sockets);
 }
 
 /// One of a PCI device's sysfs files. An AMD partition's address has no entry of its own, so function 0 stands in.

@@ -3,8 +3,6 @@
 #include <affinity/core/system/environment.hpp>
 #include <affinity/core/system/file.hpp>
 
-#include <dirent.h>
-
 #include <ctime>
 #include <memory>
 
@@ -71,14 +69,6 @@ struct process_status {
     const std::string text = read_small_file(formatted("{}/proc/{}/environ", root, process)).value_or("");
     const std::vector<std::string_view> entries = split(text, '\0');
     return {{entries.begin(), entries.end()}};
-}
-
-[[nodiscard]] inline std::vector<int> all_processes(const std::string& root = "") {
-    std::vector<int> processes;
-    const std::unique_ptr<DIR, int (*)(DIR*)> folder{::opendir((root + "/proc").c_str()), ::closedir};
-    while (const dirent* entry = folder ? ::readdir(folder.get()) : nullptr)
-        if (const auto process = parse_number<int>(entry->d_name)) processes.push_back(*process);
-    return processes;
 }
 
 [[nodiscard]] inline double age_in_seconds(const process_id& process) {

@@ -24,9 +24,7 @@ namespace AFFINITY_NAMESPACE::detail {
         cpus.resize(known + static_cast<std::size_t>(openmp_place_size(place)));
         openmp_place(place, cpus.data() + known);
     }
-    sort_by(cpus);
-    cpus.erase(std::unique(cpus.begin(), cpus.end()), cpus.end());
-    return cpus;
+    return sorted_set(cpus);
 }
 
 } // namespace AFFINITY_NAMESPACE::detail

@@ -119,9 +119,7 @@ struct scheduler_grant {
         if (device == listed.end()) return {};
         ordinals.push_back(device->ordinal);
     }
-    sort_by(ordinals);
-    ordinals.erase(std::unique(ordinals.begin(), ordinals.end()), ordinals.end());
-    return ordinals;
+    return sorted_set(ordinals);
 }
 
 /// How many of Slurm's shards the job holds on this node. Other jobs may hold the rest of the same GPUs.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <affinity/core/system/launcher.hpp>
+#include <affinity/core/system/node.hpp>
 #include <affinity/core/system/process.hpp>
 #include <affinity/detail/thread.hpp>
 
@@ -24,7 +25,8 @@ struct torchrun_agent {
                std::all_of(names.begin(), names.end(), [&](auto name) { return other.find(name) == own.find(name); });
     };
     std::vector<torchrun_agent> agents;
-    for (const int process : all_processes(root)) {
+    for (const std::string& name : folder_entries(root + "/proc")) {
+        const int process = parse_number<int>(name).value_or(0);
         const environment variables = environment_of(process, root);
         if (!in_job(variables)) continue;
         const auto worker = status_of(process, root);

@@ -3,9 +3,7 @@
 #include <affinity/api/device_info.hpp>
 #include <affinity/core/text/sizes.hpp>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// A UUID by value: without prefix, dashes or letter case. Empty for the placeholders of devices that have none.
 [[nodiscard]] inline std::string canonical_uuid(std::string_view text) {
@@ -47,6 +45,4 @@ namespace detail {
     return text.empty() ? "unknown" : text;
 }
 
-} // namespace detail
-
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail

@@ -37,6 +37,13 @@ void sort_by(std::vector<Item>& items, Key key = {}) {
     items.swap(sorted);
 }
 
+/// Ascending, and each once.
+[[nodiscard]] inline std::vector<int> sorted_set(std::vector<int> numbers) {
+    sort_by(numbers);
+    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
+    return numbers;
+}
+
 /// Numbers names from 0, in the order in which they first come.
 class name_index {
 public:

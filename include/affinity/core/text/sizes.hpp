@@ -6,9 +6,7 @@
 
 #include <array>
 
-namespace AFFINITY_NAMESPACE {
-
-namespace detail {
+namespace AFFINITY_NAMESPACE::detail {
 
 /// Three significant digits, for people: "512 B", "19.0 GiB".
 [[nodiscard]] inline std::string format_bytes(std::size_t bytes) {
@@ -73,5 +71,4 @@ struct parsed_size {
     return parse_size(to_string(size)).of(share);
 }
 
-} // namespace detail
-} // namespace AFFINITY_NAMESPACE
+} // namespace AFFINITY_NAMESPACE::detail
