@@ -1465,9 +1465,12 @@ template <backend Backend>
 
 namespace AFFINITY_NAMESPACE::detail {
 
+/// Numbered as the C interface's statuses.
+enum class error_kind { option = 1, device, backend, group, usage, wrong_device, memory, other };
+
 /// The exception that is being handled, as plain values. `text` lives as long as the exception.
 struct caught_error {
-    affinity_status status = AFFINITY_OTHER_ERROR;
+    error_kind kind = error_kind::other;
     const char* text = "an exception of an unknown type was thrown.";
     memory_shortage figures{};
 };
@@ -1477,19 +1480,19 @@ struct caught_error {
     try {
         throw;
     } catch (const out_of_memory& caught) {
-        return {AFFINITY_OUT_OF_MEMORY, caught.what(), caught};
+        return {error_kind::memory, caught.what(), caught};
     } catch (const bad_option& caught) {
-        return {AFFINITY_BAD_OPTION, caught.what()};
+        return {error_kind::option, caught.what()};
     } catch (const no_device& caught) {
-        return {AFFINITY_NO_DEVICE, caught.what()};
+        return {error_kind::device, caught.what()};
     } catch (const backend_error& caught) {
-        return {AFFINITY_BACKEND_ERROR, caught.what()};
+        return {error_kind::backend, caught.what()};
     } catch (const group_error& caught) {
-        return {AFFINITY_GROUP_ERROR, caught.what()};
+        return {error_kind::group, caught.what()};
     } catch (const usage_error& caught) {
-        return {AFFINITY_USAGE_ERROR, caught.what()};
+        return {error_kind::usage, caught.what()};
     } catch (const wrong_device& caught) {
-        return {AFFINITY_WRONG_DEVICE, caught.what()};
+        return {error_kind::wrong_device, caught.what()};
     } catch (const std::bad_alloc&) {
         return {.text = "the host is out of memory. Give the job more (Slurm: --mem)."};
     } catch (const std::exception& caught) {
@@ -1512,14 +1515,14 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// An error as plain bytes, which can be filled and sent without allocating.
 struct failure {
-    affinity_status status = AFFINITY_OTHER_ERROR;
+    error_kind kind = error_kind::other;
     memory_shortage figures{};
     std::array<char, 1024> text{};
 
     /// Call from a handler.
     void capture(int rank, const char* host) noexcept {
         const caught_error caught = current_error();
-        status = caught.status;
+        kind = caught.kind;
         figures = caught.figures;
         static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, caught.text));
     }
@@ -1529,14 +1532,14 @@ struct failure {
         if (text.front() == '\0')
             throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
                               "fill its result, in rank order, before it returns."};
-        switch (status) {
-        case AFFINITY_BAD_OPTION: throw bad_option{text.data()};
-        case AFFINITY_NO_DEVICE: throw no_device{text.data()};
-        case AFFINITY_BACKEND_ERROR: throw backend_error{text.data()};
-        case AFFINITY_GROUP_ERROR: throw group_error{text.data()};
-        case AFFINITY_USAGE_ERROR: throw usage_error{text.data()};
-        case AFFINITY_WRONG_DEVICE: throw wrong_device{text.data()};
-        case AFFINITY_OUT_OF_MEMORY: throw out_of_memory{text.data(), figures};
+        switch (kind) {
+        case error_kind::option: throw bad_option{text.data()};
+        case error_kind::device: throw no_device{text.data()};
+        case error_kind::backend: throw backend_error{text.data()};
+        case error_kind::group: throw group_error{text.data()};
+        case error_kind::usage: throw usage_error{text.data()};
+        case error_kind::wrong_device: throw wrong_device{text.data()};
+        case error_kind::memory: throw out_of_memory{text.data(), figures};
         default: throw error{text.data()};
         }
     }

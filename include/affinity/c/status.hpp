@@ -1,5 +1,6 @@
 #pragma once
 
+#include <affinity/c/declarations.h>
 #include <affinity/detail/caught_error.hpp>
 
 #include <new>
@@ -24,7 +25,7 @@ template <class Step>
     } catch (...) {
         const caught_error caught = current_error();
         if (error != nullptr) copy_terminated(caught.text, error->message, sizeof error->message);
-        return caught.status;
+        return static_cast<affinity_status>(caught.kind);
     }
 }
 

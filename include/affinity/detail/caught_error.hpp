@@ -1,15 +1,17 @@
 #pragma once
 
 #include <affinity/api/error.hpp>
-#include <affinity/c/declarations.h>
 
 #include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
 
+/// Numbered as the C interface's statuses.
+enum class error_kind { option = 1, device, backend, group, usage, wrong_device, memory, other };
+
 /// The exception that is being handled, as plain values. `text` lives as long as the exception.
 struct caught_error {
-    affinity_status status = AFFINITY_OTHER_ERROR;
+    error_kind kind = error_kind::other;
     const char* text = "an exception of an unknown type was thrown.";
     memory_shortage figures{};
 };
@@ -19,19 +21,19 @@ struct caught_error {
     try {
         throw;
     } catch (const out_of_memory& caught) {
-        return {AFFINITY_OUT_OF_MEMORY, caught.what(), caught};
+        return {error_kind::memory, caught.what(), caught};
     } catch (const bad_option& caught) {
-        return {AFFINITY_BAD_OPTION, caught.what()};
+        return {error_kind::option, caught.what()};
     } catch (const no_device& caught) {
-        return {AFFINITY_NO_DEVICE, caught.what()};
+        return {error_kind::device, caught.what()};
     } catch (const backend_error& caught) {
-        return {AFFINITY_BACKEND_ERROR, caught.what()};
+        return {error_kind::backend, caught.what()};
     } catch (const group_error& caught) {
-        return {AFFINITY_GROUP_ERROR, caught.what()};
+        return {error_kind::group, caught.what()};
     } catch (const usage_error& caught) {
-        return {AFFINITY_USAGE_ERROR, caught.what()};
+        return {error_kind::usage, caught.what()};
     } catch (const wrong_device& caught) {
-        return {AFFINITY_WRONG_DEVICE, caught.what()};
+        return {error_kind::wrong_device, caught.what()};
     } catch (const std::bad_alloc&) {
         return {.text = "the host is out of memory. Give the job more (Slurm: --mem)."};
     } catch (const std::exception& caught) {

@@ -45,6 +45,7 @@ TEST_CASE("destructors after a device reset leave the runtime alone" * doctest::
 TEST_CASE("a forked child is refused, and its destructors leave the parent alone" * doctest::test_suite("lifetime")) {
     std::optional<in_use> parent{std::in_place};
     const pid_t child = ::fork();
+    REQUIRE(child >= 0);
     if (child == 0) {
         int status = 1;
         try {

@@ -14,14 +14,14 @@ namespace AFFINITY_NAMESPACE::detail {
 
 /// An error as plain bytes, which can be filled and sent without allocating.
 struct failure {
-    affinity_status status = AFFINITY_OTHER_ERROR;
+    error_kind kind = error_kind::other;
     memory_shortage figures{};
     std::array<char, 1024> text{};
 
     /// Call from a handler.
     void capture(int rank, const char* host) noexcept {
         const caught_error caught = current_error();
-        status = caught.status;
+        kind = caught.kind;
         figures = caught.figures;
         static_cast<void>(std::snprintf(text.data(), text.size(), "rank %d on %s: %s", rank, host, caught.text));
     }
@@ -31,14 +31,14 @@ struct failure {
         if (text.front() == '\0')
             throw group_error{"the group's transport does not deliver the ranks' bytes. An all-gather callback must "
                               "fill its result, in rank order, before it returns."};
-        switch (status) {
-        case AFFINITY_BAD_OPTION: throw bad_option{text.data()};
-        case AFFINITY_NO_DEVICE: throw no_device{text.data()};
-        case AFFINITY_BACKEND_ERROR: throw backend_error{text.data()};
-        case AFFINITY_GROUP_ERROR: throw group_error{text.data()};
-        case AFFINITY_USAGE_ERROR: throw usage_error{text.data()};
-        case AFFINITY_WRONG_DEVICE: throw wrong_device{text.data()};
-        case AFFINITY_OUT_OF_MEMORY: throw out_of_memory{text.data(), figures};
+        switch (kind) {
+        case error_kind::option: throw bad_option{text.data()};
+        case error_kind::device: throw no_device{text.data()};
+        case error_kind::backend: throw backend_error{text.data()};
+        case error_kind::group: throw group_error{text.data()};
+        case error_kind::usage: throw usage_error{text.data()};
+        case error_kind::wrong_device: throw wrong_device{text.data()};
+        case error_kind::memory: throw out_of_memory{text.data(), figures};
         default: throw error{text.data()};
         }
     }

@@ -2,7 +2,11 @@
 
 #include "queue.hpp"
 
+#include <fstream>
+
 #include <link.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 namespace model {
 namespace {
@@ -40,9 +44,27 @@ void note_free(gpu* /*owner*/, void* start, std::uint64_t /*bytes*/) {
     all.sizes.erase(reinterpret_cast<address>(start));
 }
 
+/// Between loading this library and making a GPU, the model mode sizes two tables by a count that it has not set. The
+/// first is needed, and takes up to 4 GiB. The second, of up to 32 GiB, is not, and would make `fork` fail. A limit on
+/// the heap has it refused.
+void limit_heap(bool on) {
+    static rlimit original{};
+    static const bool is_known = ::getrlimit(RLIMIT_DATA, &original) == 0;
+    rlimit limit = original;
+    rlim_t pages = 0;
+    std::ifstream sizes{"/proc/self/statm"};
+    for (int field = 0; field < 6; ++field) sizes >> pages; // the sixth is the data
+    if (on)
+        limit.rlim_cur = std::min(limit.rlim_cur, pages * static_cast<rlim_t>(::getpagesize()) + (rlim_t{33} << 27U));
+    if (is_known) ::setrlimit(RLIMIT_DATA, &limit);
+}
+
 struct functions {
     std::uint32_t major = 0, minor = 4;
-    gpu* (*create)() = [] { return new gpu; };
+    gpu* (*create)() = [] {
+        limit_heap(false);
+        return new gpu;
+    };
     void (*destroy)(gpu*) = [](gpu* owner) { delete owner; };
     void (*set_aperture)(gpu*, void*, std::uint64_t) = [](gpu* owner, void* start, std::uint64_t bytes) {
         owner->aperture = {static_cast<std::byte*>(start), bytes};
@@ -64,6 +86,7 @@ struct functions {
 
 extern "C" const void* get_hsakmt_model_functions() {
     static const functions table;
+    limit_heap(true);
     return &table;
 }
 
