@@ -13206,17 +13206,18 @@ private:
         const bool is_capturing = runtime().is_capturing(stream);
         if (const std::shared_ptr<graph_memory> graph = is_capturing ? capturing_graph(stream) : nullptr)
             return graph->allocate(memory_kind::device, bytes);
-        std::optional<std::uint64_t> id = is_capturing ? std::nullopt : runtime().stream_id(stream);
-        for (stream_arena* own = id ? cached(*id) : nullptr;; own = nullptr) {
+        const auto read_id = [&] { return is_capturing ? no_stream : runtime().stream_id(stream).value_or(no_stream); };
+        std::uint64_t id = read_id();
+        for (stream_arena* own = id != no_stream ? cached(id) : nullptr;; own = nullptr) {
             if (own == nullptr) {
                 require_own_device(stream);
                 const driver_scope here{device_.device()}; // a thread with no device has no default stream
-                if (!id && !is_capturing) id = runtime().stream_id(stream);
-                if (!id) return device_.take(device_.device_pool.shared, bytes);
-                own = &arena_for(*id);
+                if (id == no_stream) id = read_id();
+                if (id == no_stream) return device_.take(device_.device_pool.shared, bytes);
+                own = &arena_for(id);
             }
             block* const taken = device_.take(*own, bytes);
-            if (own->serves(*id)) return taken;
+            if (own->serves(id)) return taken;
             put_back(taken);
         }
     }
