@@ -64,9 +64,9 @@ private:
         for (rapidjson::SizeType index = 0; value.IsArray() && index < value.Size(); ++index)
             if (find(value[index], wanted, events, path)) return !path.insert(0, fmt::format("[{}]", index)).empty();
         for (rapidjson::SizeType index = 0; value.IsObject() && index < value.MemberCount(); ++index) {
-            const auto& member = value.MemberBegin()[index];
-            if (find(member.value, wanted, ++events, path))
-                return !path.insert(0, '.' + detail::printable(member.name.GetString(), 40)).empty();
+            const auto member = value.MemberBegin() + index;
+            if (find(member->value, wanted, ++events, path))
+                return !path.insert(0, '.' + detail::printable(member->name.GetString(), 40)).empty();
         }
         events += value.IsArray() || value.IsObject() ? 1U : 0U;
         return false;

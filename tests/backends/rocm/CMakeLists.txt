@@ -15,7 +15,9 @@ endforeach()
 add_custom_target(rocm_tests DEPENDS rocm_model rocm_cases rocm_program hip_hardware hip_simulated adapter_scenarios
                   matrix_product_hip test_c_interface test_fortran_gpu affinity_cli)
 
-set(model HSA_MODEL_LIB=$<TARGET_FILE:rocm_model> HSA_ENABLE_SDMA=0 LD_LIBRARY_PATH=${AFFINITY_ROCM_LIBRARIES})
+# The model raises no interrupts: the runtime could see a signal change, and destroy its event first.
+set(model HSA_MODEL_LIB=$<TARGET_FILE:rocm_model> HSA_ENABLE_SDMA=0 HSA_ENABLE_INTERRUPT=0
+    LD_LIBRARY_PATH=${AFFINITY_ROCM_LIBRARIES})
 set(one_gpu ${model} HSA_MODEL_TOPOLOGY=${CMAKE_CURRENT_BINARY_DIR}/one)
 
 # Each process has the model's memory to itself, so none may count another's claim.

@@ -36,8 +36,6 @@ public:
     }
 
     std::span<std::byte> aperture;
-    void (*raise_event)(void* data, unsigned event) = nullptr;
-    void* event_data = nullptr;
 
 private:
     void copy(address from, address to, std::size_t bytes) const { std::memmove(at<char>(to), at<char>(from), bytes); }

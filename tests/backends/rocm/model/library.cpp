@@ -75,10 +75,7 @@ struct functions {
     queue* (*add_queue)(gpu*, const queue_layout*) = [](gpu* owner, const queue_layout* layout) {
         return new queue{*owner, *layout};
     };
-    void (*set_event_callback)(gpu*, void (*)(void*, unsigned), void*) = [](gpu* owner, auto raise, void* data) {
-        owner->raise_event = raise;
-        owner->event_data = data;
-    };
+    void (*set_event_callback)(gpu*, void (*)(void*, unsigned), void*) = [](gpu*, auto, void*) {};
     void (*destroy_queue)(gpu*, queue*) = [](gpu* /*owner*/, queue* ended) { delete ended; };
 };
 

@@ -79,11 +79,9 @@ private:
     void complete(hsa_signal_t done) const {
         if (done.handle == 0) return;
         amd_signal_t& signal = *gpu_.at<amd_signal_t>(done.handle);
-        const std::uint32_t event = signal.event_mailbox_ptr != 0 ? signal.event_id : 0; // the signal may soon be gone
         signal.start_ts = static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
         signal.end_ts = signal.start_ts + 1;
         __atomic_fetch_sub(&signal.value, 1, __ATOMIC_RELEASE);
-        if (event != 0) gpu_.raise_event(gpu_.event_data, event);
     }
 
     /// False once the queue is being destroyed.
