@@ -6840,6 +6840,8 @@ struct claim_slot {
         }
         return sum;
     }
+    /// Whether `exec` made it for its program, which may or may not use the GPU.
+    [[nodiscard]] bool is_from_exec() const { return kind == claim_kind::launch || kind == claim_kind::spare; }
     [[nodiscard]] bool is_valid() const { return version == this_version && checksum == expected_checksum(); }
 };
 static_assert(sizeof(claim_slot) == 1024);
@@ -7043,8 +7045,7 @@ template <class Holds>
 
 /// Whether the slot is of an `exec` whose program is seen to run. That may have closed the lock's descriptor.
 [[nodiscard]] inline bool is_running_launch(const claim_slot& slot) {
-    return (slot.kind == claim_kind::launch || slot.kind == claim_kind::spare) &&
-           is_alive(slot, own_pid_namespace()) == true;
+    return slot.is_from_exec() && is_alive(slot, own_pid_namespace()) == true;
 }
 
 enum class claim_activity { ended, idle, active };
@@ -7055,7 +7056,7 @@ public:
     static constexpr std::size_t idle_after = 60'000'000; ///< microseconds
 
     [[nodiscard]] claim_activity of(const claim_slot& slot) {
-        if (slot.kind == claim_kind::context || slot.kind == claim_kind::counted) return claim_activity::active;
+        if (!slot.is_from_exec()) return claim_activity::active;
         const std::optional<bool> alive = is_alive(slot, namespace_);
         if (alive == false) return claim_activity::ended; // what the program left running has inherited its lock
         if (slot.kind == claim_kind::spare) return claim_activity::idle;
@@ -7360,7 +7361,6 @@ inline void locate_device(device_info& device, const std::string& root = "") {
 #define AFFINITY_DETAIL_CORE_SYSTEM_PROCESS_HPP
 
 #include <ctime>
-#include <memory>
 
 // Other processes, as /proc shows them. `root` is prefixed to /proc, for tests.
 namespace AFFINITY_NAMESPACE::detail {
@@ -9327,7 +9327,6 @@ struct caught_error {
 
 #include <array>
 #include <cstdio>
-#include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
 
@@ -14094,6 +14093,9 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Gives the CPUs that each local rank of a plan will be bound to; none where they will not be.
 using cpu_planner = std::function<std::vector<std::string>(const node_plan&)>;
 
+/// A later group's is larger, as `claim_terms` requires.
+[[nodiscard]] inline std::size_t new_group_name() { return monotonic_microseconds() % largest_size; }
+
 /// A starting group's use of the claims file. One rank of each node reads it, and claims all ranks' GPUs until they
 /// have claims of their own.
 class group_claims {
@@ -14114,7 +14116,7 @@ public:
         file_->lock(claim_file::start_up_lock, patience);
         const finally unlock{[&] { file_->unlock(claim_file::start_up_lock); }};
         own.claims = read_claims(*file_, own);
-        if (!own.estimated) own.group = monotonic_microseconds() % largest_size;
+        if (!own.estimated) own.group = new_group_name();
         for (rank_record& record : node) {
             if (record.rank == own.rank) record.claims = own.claims;
             record.group = own.group;
@@ -14633,7 +14635,7 @@ public:
             state_.own.rank = ranks_.link.member.job_rank;
             state_.own.partial = ranks_.link.member.partial;
             state_.own.estimated = ranks_.link.member.estimated;
-            state_.own.group = state_.own.estimated ? state_.own.group : monotonic_microseconds() % largest_size;
+            if (!state_.own.estimated) state_.own.group = new_group_name();
             if (state_.own.estimated && state_.gpu_set_of_rank.empty()) {
                 const environment variables = environment::of_process();
                 estimate_visibility(variables, find_launch(variables, state_.settings));

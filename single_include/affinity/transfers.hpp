@@ -1509,7 +1509,6 @@ struct caught_error {
 
 #include <array>
 #include <cstdio>
-#include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
 

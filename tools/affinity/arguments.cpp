@@ -37,6 +37,16 @@ constexpr std::array<std::string_view, 5> site_defaults{"bind", "nic", "enforce"
 constexpr std::array<std::string_view, 5> library_only{"adopt_device", "reserve", "pinned_limit", "blocking_streams",
                                                        "check"};
 
+/// An error names `source`: the flag or variable that the user wrote.
+template <class Read>
+auto read_from(const std::string& source, const std::string& text, Read read) {
+    try {
+        return read(text);
+    } catch (const bad_option& failure) {
+        throw bad_option{fmt::format("{}={}: {}", source, in_quotes(text), failure.what())};
+    }
+}
+
 bool has(std::span<const std::string_view> names, std::string_view name) {
     return std::find(names.begin(), names.end(), name) != names.end();
 }
@@ -144,11 +154,7 @@ private:
                 given_.push_back(name);
                 if (!applies)
                     throw bad_option{fmt::format("--{} is a flag of {}. Put that command before it.", name, commands)};
-                try {
-                    value = read(text);
-                } catch (const bad_option& failure) {
-                    throw bad_option{fmt::format("--{}={}: {}", name, in_quotes(text), failure.what())};
-                }
+                value = read_from("--" + name, text, read);
             });
     }
 
@@ -160,11 +166,7 @@ private:
         defaults.emplace_back([=, this, &value] {
             if (text.empty() || std::find(given_.begin(), given_.end(), name) != given_.end()) return;
             if (call_.action == plan_verb && call_.topology_file.empty()) return; // it has no node to divide
-            try {
-                value = read(text);
-            } catch (const bad_option& failure) {
-                throw bad_option{fmt::format("{}={}: {}", variable, in_quotes(text), failure.what())};
-            }
+            value = read_from(variable, text, read);
         });
     }
 

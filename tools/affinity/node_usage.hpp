@@ -40,9 +40,8 @@ struct live_claim {
     bool is_known = false;
     for (const live_claim* claim : account) {
         const detail::claim_slot& slot = claim->slot;
-        const bool is_launch = slot.kind == detail::claim_kind::launch || slot.kind == detail::claim_kind::spare;
-        if (is_launch) first = &slot;
-        is_known |= !is_launch || slot.is_counted != 0;
+        if (slot.is_from_exec()) first = &slot;
+        is_known |= !slot.is_from_exec() || slot.is_counted != 0;
         used += slot.terms.held_bytes;
         peak = std::max({peak, used, slot.peak_bytes});
         row.refusals = std::max(row.refusals, slot.refusals);

@@ -61,9 +61,7 @@ struct topology {
     std::vector<int> numbers;
     for (const cpu_core& core : node.cores)
         if (core.*domain && intersect(core.cpus, cpus)) numbers.push_back(*(core.*domain));
-    std::sort(numbers.begin(), numbers.end());
-    numbers.erase(std::unique(numbers.begin(), numbers.end()), numbers.end());
-    return numbers;
+    return detail::sorted_set(numbers);
 }
 
 [[nodiscard]] inline std::vector<int> cpus_of_numa_nodes(const topology& node, std::span<const int> numa) {

@@ -8,7 +8,6 @@
 
 #include <array>
 #include <cstdio>
-#include <new>
 
 namespace AFFINITY_NAMESPACE::detail {
 

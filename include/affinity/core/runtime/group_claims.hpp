@@ -8,6 +8,9 @@ namespace AFFINITY_NAMESPACE::detail {
 /// Gives the CPUs that each local rank of a plan will be bound to; none where they will not be.
 using cpu_planner = std::function<std::vector<std::string>(const node_plan&)>;
 
+/// A later group's is larger, as `claim_terms` requires.
+[[nodiscard]] inline std::size_t new_group_name() { return monotonic_microseconds() % largest_size; }
+
 /// A starting group's use of the claims file. One rank of each node reads it, and claims all ranks' GPUs until they
 /// have claims of their own.
 class group_claims {
@@ -28,7 +31,7 @@ public:
         file_->lock(claim_file::start_up_lock, patience);
         const finally unlock{[&] { file_->unlock(claim_file::start_up_lock); }};
         own.claims = read_claims(*file_, own);
-        if (!own.estimated) own.group = monotonic_microseconds() % largest_size;
+        if (!own.estimated) own.group = new_group_name();
         for (rank_record& record : node) {
             if (record.rank == own.rank) record.claims = own.claims;
             record.group = own.group;

@@ -79,7 +79,7 @@ public:
             state_.own.rank = ranks_.link.member.job_rank;
             state_.own.partial = ranks_.link.member.partial;
             state_.own.estimated = ranks_.link.member.estimated;
-            state_.own.group = state_.own.estimated ? state_.own.group : monotonic_microseconds() % largest_size;
+            if (!state_.own.estimated) state_.own.group = new_group_name();
             if (state_.own.estimated && state_.gpu_set_of_rank.empty()) {
                 const environment variables = environment::of_process();
                 estimate_visibility(variables, find_launch(variables, state_.settings));

@@ -59,8 +59,7 @@ template <class Holds>
 
 /// Whether the slot is of an `exec` whose program is seen to run. That may have closed the lock's descriptor.
 [[nodiscard]] inline bool is_running_launch(const claim_slot& slot) {
-    return (slot.kind == claim_kind::launch || slot.kind == claim_kind::spare) &&
-           is_alive(slot, own_pid_namespace()) == true;
+    return slot.is_from_exec() && is_alive(slot, own_pid_namespace()) == true;
 }
 
 enum class claim_activity { ended, idle, active };
@@ -71,7 +70,7 @@ public:
     static constexpr std::size_t idle_after = 60'000'000; ///< microseconds
 
     [[nodiscard]] claim_activity of(const claim_slot& slot) {
-        if (slot.kind == claim_kind::context || slot.kind == claim_kind::counted) return claim_activity::active;
+        if (!slot.is_from_exec()) return claim_activity::active;
         const std::optional<bool> alive = is_alive(slot, namespace_);
         if (alive == false) return claim_activity::ended; // what the program left running has inherited its lock
         if (slot.kind == claim_kind::spare) return claim_activity::idle;

@@ -65,6 +65,8 @@ struct claim_slot {
         }
         return sum;
     }
+    /// Whether `exec` made it for its program, which may or may not use the GPU.
+    [[nodiscard]] bool is_from_exec() const { return kind == claim_kind::launch || kind == claim_kind::spare; }
     [[nodiscard]] bool is_valid() const { return version == this_version && checksum == expected_checksum(); }
 };
 static_assert(sizeof(claim_slot) == 1024);

@@ -4,7 +4,6 @@
 #include <affinity/core/system/file.hpp>
 
 #include <ctime>
-#include <memory>
 
 // Other processes, as /proc shows them. `root` is prefixed to /proc, for tests.
 namespace AFFINITY_NAMESPACE::detail {
